@@ -1,0 +1,90 @@
+"""The numeric form of a model: what a formula and its data become."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from svcmstats._types import Floats, Ints
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from svcmstats.design.index import Index
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One varying coefficient.
+
+    Attributes
+    ----------
+    label : str
+        Such as ``vc(x1, u)``, ``vc(1, u)`` or ``vc(C(g)[T.b], u)``.
+    regressor : str
+        The column's name as statsmodels would give it, such as ``Intercept``.
+    term : str
+        The formula term that the column codes, such as ``C(g)`` or ``Intercept``.
+    index : int
+        Position of the curve's index in ``Design.indices``.
+    centred : bool
+        Whether the curve has mean zero, because an earlier one holds its level.
+    """
+
+    label: str
+    regressor: str
+    term: str
+    index: int
+    centred: bool = False
+
+
+@dataclass(frozen=True)
+class Factor:
+    """A grouping of the rows, coded 0, 1, ... in the sorted order of its values."""
+
+    name: str
+    codes: Ints
+    n_levels: int
+
+
+@dataclass(frozen=True)
+class Design:
+    """Finite float64 arrays for the rows in use, in the data's order.
+
+    Matrices hold one variable in each row, so that a variable is contiguous.
+
+    Attributes
+    ----------
+    y : ndarray of shape (n,)
+    x : ndarray of shape (p, n)
+        The regressors whose coefficients vary, one for each of `curves`.
+    z : ndarray of shape (q, n)
+        The regressors with constant coefficients, one for each of `constants`.
+    u : ndarray of shape (k, n)
+        Each of `indices`, mapped to [0, 1] by its range.
+    weights : ndarray of shape (n,) or None
+        Positive, on the user's scale.
+    constant_terms : tuple of str
+        The formula term that each constant column codes.
+    row_labels : pandas.Index
+    n_dropped : int
+        Rows left out for a missing value or a zero weight.
+    """
+
+    y: Floats
+    x: Floats
+    z: Floats
+    u: Floats
+    weights: Floats | None
+    response: str
+    curves: tuple[Curve, ...]
+    constants: tuple[str, ...]
+    constant_terms: tuple[str, ...]
+    indices: tuple[Index, ...]
+    row_labels: pd.Index
+    n_dropped: int = 0
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows in use."""
+        return len(self.y)

@@ -1,0 +1,57 @@
+"""The errors and warnings that svcmstats raises."""
+
+import warnings
+from inspect import currentframe
+
+
+class SVCMError(ValueError):
+    """The data, formula or options cannot be used as given."""
+
+
+class FormulaError(SVCMError):
+    """The formula cannot be read."""
+
+
+class DataError(SVCMError):
+    """A column holds values that the model cannot use."""
+
+
+class IdentificationError(SVCMError):
+    """The data cannot tell some of the model's terms apart."""
+
+
+class OptionError(SVCMError):
+    """An option is unknown, out of range, or does not apply to the model."""
+
+
+class SVCMWarning(UserWarning):
+    """Base class of the package's warnings."""
+
+
+class ExtrapolationWarning(SVCMWarning):
+    """An index value lies outside the range that was fitted."""
+
+
+class SparseDataWarning(SVCMWarning):
+    """The data say little or nothing about a curve over part of its index."""
+
+
+class ConvergenceWarning(SVCMWarning):
+    """An iteration stopped before it converged."""
+
+
+def warn(message: str, category: type[SVCMWarning]) -> None:
+    """Issue a warning that points at the first caller outside the package."""
+    frame, level = currentframe(), 1
+    while frame and frame.f_globals.get("__name__", "").startswith("svcmstats."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def check_choice(name: str, value: object, valid: tuple[str, ...]) -> str:
+    """Return the valid spelling of an option's value, whatever its letter case."""
+    for choice in valid:
+        if isinstance(value, str) and value.lower() == choice.lower():
+            return choice
+    listed = ", ".join(map(repr, valid))
+    raise OptionError(f"{name}={value!r} is not valid. Choose one of {listed}.")
