@@ -1,0 +1,5 @@
+"""Build hook for older tools; the metadata lives in pyproject.toml."""
+
+from setuptools import setup
+
+setup()
