@@ -88,3 +88,24 @@ class Design:
     def nobs(self) -> int:
         """The number of rows in use."""
         return len(self.y)
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """Rows to predict, coded as the `Design` was.
+
+    A row that lacks a value which the model uses is NaN in all three matrices.
+
+    Attributes
+    ----------
+    x : ndarray of shape (p, m)
+    z : ndarray of shape (q, m)
+    u : ndarray of shape (k, m)
+        On the fitted unit scale, so possibly outside [0, 1].
+    row_labels : pandas.Index
+    """
+
+    x: Floats
+    z: Floats
+    u: Floats
+    row_labels: pd.Index

@@ -1,0 +1,138 @@
+"""The source of a model that is given as arrays."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svcmstats.design.columns import as_column, count, is_polars
+from svcmstats.design.formula import INTERCEPT, Formula, Term
+from svcmstats.design.source import Source
+from svcmstats.design.table import Table
+from svcmstats.exceptions import DataError, IdentificationError
+
+
+class ArraySource(Source):
+    """The source of a model that is given as arrays. No intercept is added.
+
+    Columns keep the names that they have, and pandas objects are aligned by label.
+    Unnamed columns are called ``y``, ``x1, x2, ...``, ``u`` and ``z1, z2, ...``,
+    except that a column of ones is ``Intercept``.
+
+    Parameters
+    ----------
+    endog : array_like of shape (n,)
+    exog_varying : array_like of shape (n,) or (n, p)
+    index : array_like of shape (n,)
+        Numbers, dates, periods or timedeltas.
+    exog : array_like of shape (n,) or (n, q), optional
+        The regressors with constant coefficients.
+    weights : Series or array_like, optional
+    missing : {"drop", "raise"}
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog_varying: Any,
+        index: Any,
+        exog: Any = None,
+        *,
+        weights: Any = None,
+        missing: str = "drop",
+    ) -> None:
+        columns: dict[str, Any] = {}
+        self._names: dict[str, list[str]] = {}
+        for argument, values, stem in (
+            ("endog", endog, "y"),
+            ("exog_varying", exog_varying, "x"),
+            ("exog", exog, "z"),
+            ("index", index, "u"),
+        ):
+            found, single = _split(argument, values), stem in "yu"
+            if single and len(found) != 1:
+                raise DataError(
+                    f"{argument} must be one column, but has {len(found)}. For "
+                    "several indices, use from_formula."
+                )
+            self._names[argument] = []
+            for position, (name, column) in enumerate(found, start=1):
+                if name is None and single:
+                    name = stem
+                elif name is None:
+                    ones = INTERCEPT not in columns and _is_ones(column)
+                    name = INTERCEPT if ones else f"{stem}{position}"
+                if name in columns:
+                    _check_repeat(name, argument, columns[name], column)
+                columns[name] = column
+                self._names[argument].append(name)
+        (response,), varying, constant, (along,) = self._names.values()
+        terms = [Term((name,), along) for name in varying]
+        terms += [Term((name,)) for name in constant]
+        if not terms:
+            raise DataError("exog_varying and exog have no columns, so nothing to fit.")
+        formula = Formula("", response, tuple(terms), {})
+        super().__init__(formula, Table(columns), weights, missing, {})
+
+    def _new_table(self, exog_varying: Any, index: Any, exog: Any = None) -> Table:
+        """Match new columns to the model's by name if they have its names."""
+        columns = {}
+        given = {"exog_varying": exog_varying, "index": index, "exog": exog}
+        for argument, values in given.items():
+            names = self._names[argument]
+            if len(names) > 1 and np.ndim(values) == 1:
+                values = np.asarray(values)[None]  # a single row
+            found = _split(argument, values)
+            named = dict(found)
+            if all(name in named for name in names) and (names or not found):
+                columns |= {name: named[name] for name in names}
+            elif len(found) == len(names) and (
+                len(names) == 1 or named.keys().isdisjoint(names)
+            ):
+                columns |= {n: c for n, (_, c) in zip(names, found, strict=True)}
+            else:
+                has = ", ".join(name or "unnamed" for name, _ in found) or "none"
+                raise DataError(
+                    f"{argument} needs {count(len(names), 'column')} "
+                    f"({', '.join(names) or 'none'}), but has {len(found)} ({has})."
+                )
+        return Table(columns)
+
+
+def _split(argument: str, values: Any) -> list[tuple[str | None, Any]]:
+    """List the columns of an argument, each after its name if it has one."""
+    if values is None:
+        return []
+    if isinstance(values, pd.DataFrame):
+        pairs = list(values.items())
+    elif is_polars(values) and hasattr(values, "columns"):
+        pairs = [(name, values[name]) for name in values.columns]
+    elif isinstance(values, pd.Series) or pd.api.types.is_scalar(values):
+        pairs = [(getattr(values, "name", None), values)]
+    else:
+        array = as_column(values)
+        if array.ndim not in (1, 2):
+            raise DataError(f"{argument} has {array.ndim} dimensions, not 1 or 2.")
+        name = getattr(values, "name", None)
+        pairs = [(name, array)] if array.ndim == 1 else [(None, c) for c in array.T]
+    return [(name if isinstance(name, str) and name else None, c) for name, c in pairs]
+
+
+def _is_ones(column: Any) -> bool:
+    values = as_column(column)
+    if values.ndim != 1 or not isinstance(values, np.ndarray):
+        return False
+    return values.dtype.kind in "fiu" and all(
+        (part == 1).all() for part in (values[:10], values)
+    )
+
+
+def _check_repeat(name: str, argument: str, first: Any, second: Any) -> None:
+    """Refuse a name that is taken, unless the index is also a regressor."""
+    if not pd.Series(as_column(first)).equals(pd.Series(as_column(second))):
+        raise DataError(f"Two different columns are named {name!r}. Rename one.")
+    if argument != "index":
+        raise IdentificationError(
+            f"{name} is given twice, and cannot be told apart from itself. Remove it "
+            f"from {argument}."
+        )

@@ -1,0 +1,148 @@
+"""What a model learned about its columns, held as plain data, and applied to rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.design.coding import (
+    Regressor,
+    choose_schemes,
+    code_terms,
+    fill,
+    find_levels,
+    recode,
+)
+from svcmstats.design.columns import Column, as_numbers, factorise
+from svcmstats.design.design import Curve, NewRows
+from svcmstats.design.expression import Evaluated, Expression
+from svcmstats.design.formula import Formula, Term, curve_label
+from svcmstats.design.index import Index
+from svcmstats.design.rows import Rows
+from svcmstats.design.table import Table
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """The recipe that turns data into regressors and indices.
+
+    It holds no row of the data and no patsy object: only text, numbers, arrays, the
+    factors' levels and copies of the caller's variables.
+
+    Attributes
+    ----------
+    terms : tuple of Term
+    expressions : dict of Expression
+        By code; those of the regressors and the indices.
+    levels : dict of list
+        By code, for the categorical factors.
+    regressors : dict of tuple of Regressor
+        By the name of their term.
+    indices : dict of Index
+        By name, in the order of ``Design.indices``.
+    """
+
+    terms: tuple[Term, ...]
+    expressions: dict[str, Expression]
+    levels: dict[str, list[Any]]
+    regressors: dict[str, tuple[Regressor, ...]]
+    indices: dict[str, Index]
+
+    @classmethod
+    def learn(
+        cls,
+        formula: Formula,
+        expressions: Mapping[str, Expression],
+        results: Mapping[str, Evaluated],
+    ) -> tuple[Encoder, dict[str, Column]]:
+        """Return the encoder for a sample, and its factors as numbers or codes."""
+        indices = {
+            name: Index.from_sample(name, results[name].values)
+            for name in formula.indices
+        }
+        values, levels = {}, {}
+        for code in formula.factors:
+            is_column = expressions[code].program is None
+            if found := find_levels(code, results[code], is_column):
+                values[code], levels[code] = found
+            else:
+                values[code] = results[code].values
+        coded = code_terms(formula, results, levels)
+        learned = {
+            code: replace(expressions[code], states=results[code].states)
+            for code in (*formula.factors, *formula.indices)
+        }
+        regressors = {term.name: columns for term, columns in coded.items()}
+        if len(regressors) < len(coded):
+            message = "Intercept is the name of the constant term. Rename the column."
+            raise formula.error(message, "Intercept")
+        return cls(formula.terms, learned, levels, regressors, indices), values
+
+    def with_terms(self, formula: Formula) -> Encoder:
+        """Return the encoder for the same columns, of which others vary."""
+        used = (*formula.factors, *formula.indices)
+        return replace(
+            self,
+            terms=formula.terms,
+            expressions={code: self.expressions[code] for code in used},
+            indices={name: self.indices[name] for name in formula.indices},
+        )
+
+    def varying(self) -> list[tuple[Curve, Regressor]]:
+        """List the curves in the order written, each with its regressor."""
+        pairs, seen = [], set()
+        for term in self.terms:
+            if term.index is not None:
+                index, centred = list(self.indices).index(term.index), term.name in seen
+                seen.add(term.name)
+                for column in self.regressors[term.name]:
+                    label = curve_label(column.name, term.index)
+                    curve = Curve(label, column.name, term.name, index, centred)
+                    pairs.append((curve, column))
+        return pairs
+
+    def constant(self) -> list[tuple[str, Regressor]]:
+        """List the constant columns in patsy's order, each after its term's name."""
+        constant = set(self.terms)
+        return [
+            (term.name, column)
+            for term in choose_schemes(self.terms, self.levels)
+            if term in constant
+            for column in self.regressors[term.name]
+        ]
+
+    def matrices(
+        self, values: Mapping[str, Column], results: Mapping[str, Evaluated], n: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """Build x, z and u from the factors' values and the indices' results."""
+        x = fill([column for _, column in self.varying()], values, n)
+        z = fill([column for _, column in self.constant()], values, n)
+        u = np.empty((len(self.indices), n))
+        for row, (name, index) in zip(u, self.indices.items(), strict=True):
+            index.to_unit(results[name].values, out=row)
+        return x, z, u
+
+    def encode(self, table: Table) -> NewRows:
+        """Code new rows as the sample was coded."""
+        rows, expressions = Rows(table, "drop"), list(self.expressions.values())
+        rows.read(expressions)
+        results = rows.evaluate(expressions) if len(rows) else {}
+        heights = len(self.varying()), len(self.constant()), len(self.indices)
+        x, z, u = (np.full((height, len(table)), np.nan) for height in heights)
+        if len(rows):
+            factors = {code for term in self.terms for code in term.factors}
+            values = {code: self._code(code, results[code].values) for code in factors}
+            used = slice(None) if rows.keep is None else rows.keep
+            x[:, used], z[:, used], u[:, used] = self.matrices(
+                values, results, len(rows)
+            )
+        return NewRows(x, z, u, table.labels)
+
+    def _code(self, code: str, values: Column) -> Column:
+        if code in self.levels:
+            return recode(code, *factorise(code, values), self.levels[code])
+        return as_numbers(code, values, "it held numbers when the model was built")

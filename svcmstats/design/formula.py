@@ -1,0 +1,225 @@
+"""Read and write formulas: patsy's language, with ``vc(terms, index)`` added."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import lru_cache
+from itertools import groupby, pairwise
+from tokenize import TokenError
+
+from patsy import ModelDesc, Origin, PatsyError
+from patsy.tokens import python_tokenize
+
+from svcmstats.exceptions import FormulaError
+
+INTERCEPT = "Intercept"
+Span = tuple[int, int]
+
+_STRING = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
+_VC_CALL = re.compile(r"(?<![\w.])vc\(")
+
+
+@dataclass(frozen=True)
+class Term:
+    """A product of expressions, whose coefficient varies if it has an index."""
+
+    factors: tuple[str, ...]
+    index: str | None = None
+
+    @property
+    def name(self) -> str:
+        """The term's name as patsy gives it."""
+        return ":".join(self.factors) or INTERCEPT
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A model's terms, with the place in `text` of each expression."""
+
+    text: str
+    response: str
+    terms: tuple[Term, ...]
+    places: dict[str, Span]
+
+    @property
+    def indices(self) -> list[str]:
+        """The distinct indices, in the order written."""
+        return list(dict.fromkeys(t.index for t in self.terms if t.index is not None))
+
+    @property
+    def factors(self) -> list[str]:
+        """The distinct expressions that make up the regressors."""
+        return list(dict.fromkeys(code for t in self.terms for code in t.factors))
+
+    def error(self, message: str, code: str) -> FormulaError:
+        """Return an error with a caret under one expression."""
+        return _error(message, self.text, self.places.get(code, (0, len(self.text))))
+
+
+def curve_label(regressor: str, index: str | None) -> str:
+    """Return a label such as ``vc(x, u)`` or ``vc(1, u)``."""
+    return f"vc({'1' if regressor == INTERCEPT else regressor}, {index})"
+
+
+def suggest(name: str, valid: Iterable[str], plural: str) -> str:
+    """Name the nearest valid spelling, whatever its letter case, or list some."""
+    spellings = {choice.lower(): choice for choice in valid}
+    if close := get_close_matches(name.lower(), spellings, n=1):
+        return f"Did you mean {spellings[close[0]]!r}?"
+    listed = ", ".join(list(spellings.values())[:12])
+    return f"The {plural} are: {listed}{', ...' if len(spellings) > 12 else '.'}"
+
+
+def write(response: str, terms: Sequence[Term]) -> str:
+    """Return a formula that parses to these terms, in this order."""
+    parts = []
+    for index, run in groupby(terms, lambda term: term.index):
+        if index is None:
+            parts += [term.name for term in run if term.factors]
+        else:
+            inner = " + ".join(term.name if term.factors else "1" for term in run)
+            parts.append(f"vc({inner}, {index})")
+    intercept = "" if any(not term.factors for term in terms) else " - 1"
+    return f"{response} ~ {' + '.join(parts) or '1'}{intercept}"
+
+
+@lru_cache(maxsize=128)
+def parse(formula: str) -> Formula:
+    """Read a formula. Its expressions are located, but not evaluated."""
+    text = re.sub(r"[\r\n\t]", " ", formula).strip()
+    whole = (0, len(text))
+    left, right = _read(text, whole)
+    if len(left) != 1 or len(left[0]) != 1:
+        message = "A formula needs one response, then ~, as in y ~ vc(x, u) + z."
+        raise _error(message, text, (0, text.find("~") + 1 or len(text)))
+    places: dict[str, Span] = {}
+    (response,) = _expressions(left[0], text, places)
+    terms = []
+    for factors in right:
+        calls = [code for code in factors if code.startswith("vc(")]
+        if not calls:
+            terms.append(Term(_expressions(factors, text, places)))
+            continue
+        varying = _read_vc(text, factors[calls[0]], places)
+        if len(factors) > 1:
+            others = [code for code in factors if code not in calls] or ["g"]
+            inside = ":".join([*varying[0].factors, *others])
+            message = (
+                "vc() cannot be part of an interaction. Put the interaction inside "
+                f"it, as in vc({inside}, {varying[0].index})."
+            )
+            raise _error(message, text, factors[calls[0]])
+        terms += varying
+    if not terms:
+        raise _error("The formula has no terms to fit.", text, whole)
+    return Formula(text, response, _merge(terms), places)
+
+
+def _error(message: str, text: str, span: Span) -> FormulaError:
+    return FormulaError(f"{message}\n{Origin(text, *span).caretize(indent=4)}")
+
+
+def _read(text: str, span: Span, prefix: str = "") -> list[list[dict[str, Span]]]:
+    """Apply patsy's term algebra to part of a formula; return its two sides."""
+    part = text[slice(*span)]
+    shift = span[0] - len(prefix)
+
+    def place(origin: Origin | None) -> Span:
+        if origin is None:
+            return span
+        return max(origin.start + shift, span[0]), origin.end + shift
+
+    try:
+        model = ModelDesc.from_formula(prefix + part)
+    except PatsyError as error:
+        message = f"The formula cannot be read: {error.message}."
+        raise _error(message, text, place(error.origin)) from None
+    except (AssertionError, SyntaxError, TokenError):  # from patsy's tokenizer
+        message = "The formula cannot be read. Check its brackets and quotes."
+        raise _error(message, text, span) from None
+    return [
+        [{f.code: place(f.origin) for f in term.factors} for term in side]
+        for side in (model.lhs_termlist, model.rhs_termlist)
+    ]
+
+
+def _expressions(
+    factors: dict[str, Span], text: str, places: dict[str, Span]
+) -> tuple[str, ...]:
+    """Record where a term's expressions stand, and refuse the misleading ones."""
+    for code, span in factors.items():
+        places.setdefault(code, span)
+        bare = _STRING.sub("", code)
+        if _VC_CALL.search(bare):
+            message = (
+                "vc() must be a term of its own on the right of ~. Transform its "
+                "arguments instead, as in vc(I(2 * x), np.log(u))."
+            )
+            raise _error(message, text, span)
+        outside = re.sub(r"\(.*\)", "", bare)
+        if "|" in outside:
+            message = (
+                "A formula has no | part. For fixed effects, pass absorb='firm' or "
+                "add C(firm); for a logical or, write I(a | b)."
+            )
+            raise _error(message, text, span)
+        if "^" in bare:
+            raise _error("^ is not a power. Write I(x ** 2).", text, span)
+    return tuple(factors)
+
+
+def _split_arguments(text: str, span: Span) -> list[Span]:
+    """Split a call by its tokens, since ``x1:x2`` is not a Python expression."""
+    depth, cuts = 0, []
+    for _, token, origin in python_tokenize(text[slice(*span)]):
+        if cuts and depth == 0:
+            raise _error("Nothing may follow vc(terms, index).", text, span)
+        depth += token in ("(", "[", "{")
+        if depth == 1 and token in ("(", ",", ")"):
+            cuts.append(span[0] + origin.start)
+        depth -= token in (")", "]", "}")
+    return [(start + 1, end) for start, end in pairwise(cuts)]
+
+
+def _read_vc(text: str, span: Span, places: dict[str, Span]) -> list[Term]:
+    """Expand one ``vc(terms, index)``."""
+    spans = _split_arguments(text, span)
+    written = [text[slice(*argument)].strip() for argument in spans]
+    given = [re.sub(r"^\w+\s*=(?!=)\s*", "", part) for part in written if part]
+    if len(written) != 2 or given != written:
+        first, *rest = given or ["x"]
+        nearest = " + ".join(f"vc({first}, {index})" for index in rest or ["u"])
+        message = (
+            "vc() takes two arguments without names: the terms, then the one index "
+            f"that their coefficients vary with. Write {nearest}."
+        )
+        raise _error(message, text, span)
+    left, terms = _read(text, spans[0], "0 + ")
+    if left or not terms:
+        message = f"vc() needs terms to vary, as in vc(1 + x, {given[1]})."
+        raise _error(message, text, spans[0])
+    try:
+        _, index = _read(text, spans[1], "0 + ")
+    except FormulaError:  # such as u / 12
+        index = []
+    if len(index) != 1 or len(index[0]) != 1:
+        message = (
+            "The index must be one variable. For arithmetic, write "
+            f"vc({given[0]}, I({given[1]})); for two indices, write two vc() terms."
+        )
+        raise _error(message, text, spans[1])
+    (name,) = _expressions(index[0], text, places)
+    return [Term(_expressions(factors, text, places), name) for factors in terms]
+
+
+def _merge(terms: list[Term]) -> tuple[Term, ...]:
+    """Drop repeats, and constant terms that a curve includes; a:b is b:a."""
+    varying = {frozenset(t.factors) for t in terms if t.index is not None}
+    spellings: dict[frozenset[str], tuple[str, ...]] = {}
+    merged = (
+        Term(spellings.setdefault(frozenset(term.factors), term.factors), term.index)
+        for term in terms
+        if term.index is not None or frozenset(term.factors) not in varying
+    )
+    return tuple(dict.fromkeys(merged))

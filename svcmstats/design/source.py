@@ -1,0 +1,291 @@
+"""A model's design, with the means to rebuild it and to code new rows."""
+
+from __future__ import annotations
+
+import sys
+from collections import ChainMap
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.design.coding import check_size
+from svcmstats.design.columns import as_numbers, check_finite, count, normalise
+from svcmstats.design.design import Design, Factor, NewRows
+from svcmstats.design.encoder import Encoder
+from svcmstats.design.expression import Expression
+from svcmstats.design.formula import Formula, parse
+from svcmstats.design.grouping import code_factor
+from svcmstats.design.identification import check_rank, check_row_count
+from svcmstats.design.partition import repartition
+from svcmstats.design.rows import Rows
+from svcmstats.design.table import Table
+from svcmstats.exceptions import DataError, FormulaError, check_choice
+
+
+def caller_namespace(depth: int = 1) -> Mapping[str, Any]:
+    """Return the variables of the code that called the function which calls this.
+
+    Parameters
+    ----------
+    depth : int
+        Add one for each further function between the user's code and this call.
+    """
+    frame = sys._getframe(depth + 1)
+    return ChainMap(frame.f_locals, frame.f_globals)
+
+
+class Source:
+    """A checked design, and what it was made from.
+
+    Build one as a `FormulaSource` or an `ArraySource`. It never changes, does not
+    follow later changes to the user's data, and can be pickled.
+
+    Attributes
+    ----------
+    design : Design
+    encoder : Encoder
+        Plain data that suffice to code new rows.
+    """
+
+    design: Design
+    encoder: Encoder
+
+    def __init__(
+        self,
+        formula: Formula,
+        table: Table,
+        weights: Any,
+        missing: str,
+        namespace: Mapping[str, Any],
+    ) -> None:
+        self._formula, self._table = formula, table
+        self._missing = check_choice("missing", missing, ("drop", "raise"))
+        expressions = {}
+        for code in dict.fromkeys(
+            [formula.response, *formula.factors, *formula.indices]
+        ):
+            try:
+                expressions[code] = Expression.resolve(code, table, namespace)
+            except FormulaError as error:
+                raise formula.error(str(error), code) from None
+        self._response = expressions[formula.response]
+        self._build(expressions, Rows(table, self._missing), weights)
+        table.detach(self._copied_columns())
+
+    @property
+    def formula(self) -> str | None:
+        """The model's formula; None if it was built from arrays."""
+        return self._formula.text or None
+
+    def encode(self, *new_data: Any, **named: Any) -> NewRows:
+        """Code rows to predict, given as the model's own data were.
+
+        A `FormulaSource` takes ``new_data``, which needs no response. An
+        `ArraySource` takes ``exog_varying, index, exog=None``.
+        """
+        return self.encoder.encode(self._new_table(*new_data, **named))
+
+    def with_factors(
+        self, specs: Sequence[Any], *, time: bool = False
+    ) -> tuple[Source, list[Factor]]:
+        """Code clusters or times, dropping the rows in which one is missing.
+
+        Parameters
+        ----------
+        specs : sequence
+            Each is the name of a column or of a level of the row labels, a Series
+            (aligned by label), or an array with a value for each original row.
+        time : bool
+            Whether the order of the values matters. Text is then read as dates, and
+            refused if its order is not certain.
+
+        Returns
+        -------
+        source : Source
+            As if those rows had never been there; this one if there are none.
+        factors : list of Factor
+            For the rows of `source`.
+        """
+        rows = Rows(self._table, self._missing, self._keep)
+        role = "time" if time else "groups"
+        columns = [self._table.read(spec, role, self._keep) for spec in specs]
+        for name, values in columns:
+            rows.drop_missing(name, values)
+        source = self
+        if rows.keep is not self._keep:
+            weights = self.design.weights
+            if weights is not None and self._keep is not None:
+                weights = np.zeros(len(self._table))
+                weights[self._keep] = self.design.weights
+            expressions = {c: e.forget() for c, e in self.encoder.expressions.items()}
+            source = copy(self)
+            source._build(
+                {self._response.code: self._response} | expressions, rows, weights
+            )
+        factors = [code_factor(name, rows.take(v), time) for name, v in columns]
+        return source, factors
+
+    def with_varying(self, terms: Sequence[str]) -> Source:
+        """Return the model of the same rows in which exactly these terms vary.
+
+        Parameters
+        ----------
+        terms : sequence of str
+            Names as in ``Curve.term`` and ``Design.constant_terms``, or labels such
+            as ``vc(x, u)`` to choose among indices. A name keeps all of its term's
+            curves; a term that was constant takes the model's only index.
+        """
+        old, formula = (
+            self.design,
+            repartition(self._formula, terms, self.encoder.levels),
+        )
+        if set(formula.terms) == set(self._formula.terms):
+            return self
+        encoder = self.encoder.with_terms(formula)
+        check_size((term, len(encoder.regressors[term.name])) for term in formula.terms)
+        fields = _describe(encoder, old.nobs)
+        columns = dict(zip(old.constants, old.z, strict=True))
+        columns |= {c.regressor: row for c, row in zip(old.curves, old.x, strict=True)}
+
+        def gather(names: Sequence[str]) -> Floats:
+            return np.array([columns[name] for name in names]).reshape(-1, old.nobs)
+
+        kept = [old.indices.index(index) for index in fields["indices"]]
+        source = copy(self)
+        source._formula, source.encoder = formula, encoder
+        source.design = replace(
+            old,
+            x=gather([curve.regressor for curve in fields["curves"]]),
+            z=gather(fields["constants"]),
+            u=old.u if fields["indices"] == old.indices else old.u[kept],
+            **fields,
+        )
+        if {c.label for c in source.design.curves} - {c.label for c in old.curves}:
+            check_rank(source.design)
+        return source
+
+    def _new_table(self, *args: Any, **named: Any) -> Table:
+        """Collect the arguments of `encode`."""
+        return Table(*args, **named)
+
+    def _build(
+        self, expressions: Mapping[str, Expression], rows: Rows, weights: Any
+    ) -> None:
+        """Evaluate, code and check the model on those of `rows` that can be used."""
+        name = self._formula.response
+        rows.read(list(expressions.values()))
+        if weights is not None:
+            weights = _read_weights(weights, rows)
+        rows.check_any_left()
+        results = rows.evaluate(list(expressions.values()))
+        rows.check_any_left()
+        y = as_numbers(name, results[name].values, "the response must be numbers")
+        if y.ndim != 1 or results[name].declared:
+            message = "The response must be one column of numbers."
+            raise self._formula.error(message, name)
+        self.encoder, values = Encoder.learn(self._formula, expressions, results)
+        fields = _describe(self.encoder, len(y))
+        x, z, u = self.encoder.matrices(values, results, len(y))
+        self._keep = rows.keep
+        self.design = Design(
+            y=y.astype(float),
+            x=x,
+            z=z,
+            u=u,
+            weights=None if weights is None else rows.take(weights).astype(float),
+            response=name,
+            row_labels=rows.take(self._table.labels),
+            n_dropped=len(self._table) - len(y),
+            **fields,
+        )
+        check_rank(self.design)
+
+    def _copied_columns(self) -> dict[str, Floats]:
+        """Find the data's columns of floats that the design holds unchanged."""
+        if self._keep is not None:
+            return {}
+        design = self.design
+        names = [
+            design.response,
+            *(c.regressor for c in design.curves),
+            *design.constants,
+        ]
+        rows = dict(zip(names, [design.y, *design.x, *design.z], strict=True))
+        used = (self._response, *self.encoder.expressions.values())
+        return {
+            e.code: rows[e.code] for e in used if e.program is None and e.code in rows
+        }
+
+
+class FormulaSource(Source):
+    """The source of a model that is given by a formula and data.
+
+    Parameters
+    ----------
+    formula : str
+        Anything that patsy takes, with ``vc(terms, index)`` for varying terms.
+    data : pandas.DataFrame, polars.DataFrame or dict
+    weights : str, Series or array_like, optional
+        Rows with weight zero are dropped.
+    missing : {"drop", "raise"}
+    namespace : mapping, optional
+        Where to find names that are not columns. A public function passes
+        ``caller_namespace()``, called in its own body. The values used are copied,
+        and the mapping is not kept.
+
+    Examples
+    --------
+    >>> data = {"y": [1, 3, 2, 5, 4], "x": [2, 1, 4, 3, 7], "u": [0, 1, 2, 3, 4]}
+    >>> design = FormulaSource("y ~ vc(x, u)", data).design
+    >>> design.curves[0].label, design.constants
+    ('vc(x, u)', ('Intercept',))
+    """
+
+    def __init__(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        weights: Any = None,
+        missing: str = "drop",
+        namespace: Mapping[str, Any] | None = None,
+    ) -> None:
+        if not isinstance(formula, str):
+            raise TypeError(
+                "formula must be text such as 'y ~ vc(x, u) + z', not "
+                f"{type(formula).__name__}. The formula comes first, then the data."
+            )
+        super().__init__(parse(formula), Table(data), weights, missing, namespace or {})
+
+
+def _describe(encoder: Encoder, n_rows: int) -> dict[str, Any]:
+    """Return the fields of a design that name its columns, if the rows suffice."""
+    curves, constant = tuple(c for c, _ in encoder.varying()), encoder.constant()
+    check_row_count(n_rows, len(constant), sum(2 - curve.centred for curve in curves))
+    return {
+        "curves": curves,
+        "constants": tuple(column.name for _, column in constant),
+        "constant_terms": tuple(term for term, _ in constant),
+        "indices": tuple(encoder.indices.values()),
+    }
+
+
+def _read_weights(spec: Any, rows: Rows) -> Floats:
+    """Return a weight for each row of the table; drop rows whose weight is nothing."""
+    name, values = rows.table.read(spec, "weights", rows.keep)
+    name = name if name == "weights" else f"{name} (the weights)"
+    weights = as_numbers(name, normalise(values), "weights must be numbers")
+    rows.drop_missing(name, weights)
+    used = rows.take(weights)
+    check_finite(name, used)
+    if negative := np.count_nonzero(used < 0):
+        raise DataError(
+            f"{name} is negative in {count(negative, 'row')}, but weights must be "
+            "zero or positive."
+        )
+    rows.drop(weights == 0, f"{name} is zero")
+    return weights
