@@ -43,6 +43,7 @@ class ArraySource(Source):
     ) -> None:
         columns: dict[str, Any] = {}
         self._names: dict[str, list[str]] = {}
+        self._named: set[str] = set()  # arguments whose columns came with names
         for argument, values, stem in (
             ("endog", endog, "y"),
             ("exog_varying", exog_varying, "x"),
@@ -56,6 +57,8 @@ class ArraySource(Source):
                     "several indices, use from_formula."
                 )
             self._names[argument] = []
+            if any(name for name, _ in found):
+                self._named.add(argument)
             for position, (name, column) in enumerate(found, start=1):
                 if name is None and single:
                     name = stem
@@ -76,7 +79,7 @@ class ArraySource(Source):
 
     def _new_table(self, exog_varying: Any, index: Any, exog: Any = None) -> Table:
         """Match new columns to the model's by name if they have its names."""
-        columns = {}
+        columns: dict[str, Any] = {}
         given = {"exog_varying": exog_varying, "index": index, "exog": exog}
         for argument, values in given.items():
             names = self._names[argument]
@@ -87,7 +90,7 @@ class ArraySource(Source):
             if all(name in named for name in names) and (names or not found):
                 columns |= {name: named[name] for name in names}
             elif len(found) == len(names) and (
-                len(names) == 1 or named.keys().isdisjoint(names)
+                argument == "index" or not any(named) or argument not in self._named
             ):
                 columns |= {n: c for n, (_, c) in zip(names, found, strict=True)}
             else:

@@ -55,7 +55,10 @@ def as_column(values: Any) -> Column:
         return array
     if np.ma.is_masked(values):
         return np.where(values.mask, None, values.data)
-    array = np.asarray(values)
+    try:
+        array = np.asarray(values)
+    except ValueError:  # entries of unequal length
+        return pd.Series(values, dtype=object).to_numpy()
     # NumPy would turn a NaN among strings into the text "nan".
     return np.asarray(values, dtype=object) if array.dtype.kind in "US" else array
 
@@ -126,7 +129,7 @@ def find_missing(values: Column) -> Bools | None:
         values.dtype.kind != "f" or _all_finite(values)
     ):
         return None
-    missing = np.asarray(pd.isna(values))
+    missing: Any = np.asarray(pd.isna(values))
     if missing.ndim == 2:
         missing = missing.any(axis=1)
     return missing if missing.any() else None

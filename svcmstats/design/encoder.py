@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from svcmstats._types import Floats
 from svcmstats.design.coding import (
@@ -60,10 +61,12 @@ class Encoder:
         results: Mapping[str, Evaluated],
     ) -> tuple[Encoder, dict[str, Column]]:
         """Return the encoder for a sample, and its factors as numbers or codes."""
-        indices = {
-            name: Index.from_sample(name, results[name].values)
-            for name in formula.indices
-        }
+        indices = {}
+        for name in formula.indices:
+            sample = results[name].values
+            if results[name].declared:
+                sample = pd.Categorical(sample)
+            indices[name] = Index.from_sample(name, sample)
         values, levels = {}, {}
         for code in formula.factors:
             is_column = expressions[code].program is None

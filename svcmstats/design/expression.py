@@ -106,10 +106,12 @@ class Expression:
         try:
             tree = ast.parse(code, mode="eval")
         except SyntaxError:
+            tree = None
+        if tree is None or isinstance(tree.body, ast.Tuple):
             raise FormulaError(
-                f"{code} is neither a column nor a Python expression. Join terms with "
-                '+, and quote an awkward name, as in Q("my x").'
-            ) from None
+                f"{code} is neither a column nor one Python expression. Join terms "
+                'with +, and quote an awkward name, as in Q("my x").'
+            )
         if any(isinstance(node, _OWN_SCOPE) for node in ast.walk(tree)):
             raise FormulaError(
                 "A formula cannot hold a lambda, a comprehension or an assignment. "

@@ -18,6 +18,10 @@ Span = tuple[int, int]
 
 _STRING = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
 _VC_CALL = re.compile(r"(?<![\w.])vc\(")
+_NO_BAR = (
+    "A formula has no | part. For fixed effects, pass absorb='firm' or add C(firm); "
+    "for a logical or, write I(a | b)."
+)
 
 
 @dataclass(frozen=True)
@@ -159,11 +163,7 @@ def _expressions(
             raise _error(message, text, span)
         outside = re.sub(r"\(.*\)", "", bare)
         if "|" in outside:
-            message = (
-                "A formula has no | part. For fixed effects, pass absorb='firm' or "
-                "add C(firm); for a logical or, write I(a | b)."
-            )
-            raise _error(message, text, span)
+            raise _error(_NO_BAR, text, span)
         if "^" in bare:
             raise _error("^ is not a power. Write I(x ** 2).", text, span)
     return tuple(factors)
@@ -171,10 +171,12 @@ def _expressions(
 
 def _split_arguments(text: str, span: Span) -> list[Span]:
     """Split a call by its tokens, since ``x1:x2`` is not a Python expression."""
-    depth, cuts = 0, []
+    depth = 0
+    cuts: list[int] = []
     for _, token, origin in python_tokenize(text[slice(*span)]):
         if cuts and depth == 0:
-            raise _error("Nothing may follow vc(terms, index).", text, span)
+            message = "Nothing may follow vc(terms, index). Join terms with +."
+            raise _error(_NO_BAR if token == "|" else message, text, span)
         depth += token in ("(", "[", "{")
         if depth == 1 and token in ("(", ",", ")"):
             cuts.append(span[0] + origin.start)

@@ -6,6 +6,7 @@ each varying regressor and its product with its index must have full rank.
 
 from collections.abc import Iterator
 from functools import reduce
+from typing import Any
 
 import numpy as np
 
@@ -41,15 +42,11 @@ def check_rank(design: Design) -> None:
     if (involved := _find_dependence(lines)) is None:
         return
     names = list(dict.fromkeys(np.array(lines.names)[involved].tolist()))
-    curves = {curve.label for curve in design.curves}.intersection(names)
     if len(names) == 1:
         cause = "is zero in every row used. Remove it"
-        if curves and involved.sum() > 1:
+        if involved[lines.n_levels :].any():
             cause = "is nonzero at only one value of its index. Make it constant"
-        elif curves and involved[lines.n_levels :].any():
-            cause = "has no data on its slope. Make it constant"
-        subject = f"The regressor of {names[0]}" if curves else names[0]
-        raise IdentificationError(f"{subject} {cause}.")
+        raise IdentificationError(f"The regressor {names[0]} {cause}.")
     if len(names) > 10:
         names = [*names[:4], f"{len(names) - 8} more", *names[-4:]]
     reminder = ""
@@ -128,7 +125,7 @@ def _find_dependence(lines: _Lines) -> Bools | None:
         logs += np.log(np.where(block == 0, 1, np.abs(block))).sum(axis=1)
         counts += np.count_nonzero(block, axis=1)
     scale = np.exp(logs / np.maximum(counts, 1))
-    triangle = np.zeros((size, size))
+    triangle: Any = np.zeros((size, size))
     for block in lines.blocks():
         block /= scale[:, None]
         # Scaling a row keeps the rank, and stops an outlier from hiding the others.

@@ -184,7 +184,7 @@ class Index:
         if kind_of(values) in ("text", "categorical") or pd.isna(values).all():
             read = pd.Timedelta if wanted == "timedelta" else pd.Timestamp
             try:
-                items = [pd.NaT if pd.isna(v) else read(v) for v in values]
+                items = [pd.NaT if pd.isna(v) else read(_no_number(v)) for v in values]
             except (ValueError, TypeError) as error:
                 raise DataError(f"{problem} cannot be read ({error}). {fix}") from None
             values = normalise(np.array(items, dtype=object))
@@ -204,6 +204,13 @@ class Index:
         return values.tz_localize(
             self.timezone, np.ones(len(values), bool), nonexistent="shift_forward"
         )
+
+
+def _no_number(value: Any) -> Any:
+    """Refuse a bare number, which pandas would take for nanoseconds."""
+    if isinstance(value, Real) and not isinstance(value, np.timedelta64):
+        raise TypeError(f"{value} is a number")
+    return value
 
 
 def _zone_name(dates: Any) -> str | None:

@@ -282,7 +282,7 @@ def _read_weights(spec: Any, rows: Rows) -> Floats:
     rows.drop_missing(name, weights)
     used = rows.take(weights)
     check_finite(name, used)
-    if negative := np.count_nonzero(used < 0):
+    if negative := (used < 0).sum():
         raise DataError(
             f"{name} is negative in {count(negative, 'row')}, but weights must be "
             "zero or positive."
