@@ -7,6 +7,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+from pandas.api.types import is_list_like
 from patsy import PatsyError, Treatment
 from patsy import Term as PatsyTerm
 from patsy.contrasts import code_contrast_matrix
@@ -61,6 +62,8 @@ def find_levels(
             raise not_numbers(code, values, rule)
     codes, levels = factorise(code, values)
     if result.levels is not None:
+        if not is_list_like(result.levels):
+            raise DataError(f"In {code}, levels must be a list, such as ['a', 'b'].")
         present = set(levels)
         ordered = [level for level in result.levels if level in present]
         return recode(code, codes, levels, ordered), ordered
@@ -151,7 +154,7 @@ def code_terms(
             return [(f"{code}[{j}]", (code, j)) for j in range(columns)]
         try:
             contrast = _contrast(results[code].contrast, levels[code], block[code])
-        except (PatsyError, ValueError, TypeError) as error:
+        except (PatsyError, LookupError, TypeError, ValueError) as error:
             message = f"The contrast of {code} cannot be used: {error}."
             raise formula.error(message, code) from error
         pairs = zip(contrast.column_suffixes, contrast.matrix.T, strict=True)

@@ -65,7 +65,7 @@ class Encoder:
         for name in formula.indices:
             sample = results[name].values
             if results[name].declared:
-                sample = pd.Categorical(sample)
+                sample = pd.Categorical.from_codes(*factorise(name, sample))
             indices[name] = Index.from_sample(name, sample)
         values, levels = {}, {}
         for code in formula.factors:

@@ -174,6 +174,7 @@ def test_the_data_and_the_source_are_independent(data, assert_same, as_dict):
         ("y ~ gaps", "gaps holds text values, such as 'n/a'"),
         ("y ~ np.log(gaps)", "gaps holds text values, such as 'n/a'"),
         ("y ~ date", r"date holds datetime .*C\(date\)"),
+        ("y ~ C(k, levels=3)", "levels must be a list"),
         ("g ~ x", "response must be numbers"),
         ("y ~ x.mean()", "one for each of 200 rows"),
         ("y ~ empty", "0 of 200 rows can be used: empty is missing in 200 rows"),
