@@ -1,0 +1,204 @@
+"""Rows of a linear estimator, held in a form that is cheap to sum.
+
+For given smoothing every estimate is ``L @ y``. Column i of L is a linear map of row
+i's features: its regressors times the local functions of its panel, and some dense
+columns. Cross products and group sums of those columns are all that covariances need.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+from scipy import sparse
+
+from svcmstats._types import Floats, Ints
+from svcmstats.moments import Block, LocalBasis, blocks, expand, locate
+
+
+class Influence(Protocol):
+    """One vector for each row, in the order of `Rows`."""
+
+    @property
+    def size(self) -> int:
+        """The length of a row's vector."""
+
+    def gram(self, multiplier: Floats) -> Floats:
+        """Sum the outer products of the vectors, each times its multiplier."""
+
+    def sums(self, rows: Ints, bounds: Ints, multiplier: Floats) -> Floats:
+        """Sum the multiplied vectors over each ``rows[bounds[g]:bounds[g + 1]]``."""
+
+
+@dataclass(frozen=True, eq=False)
+class StoredInfluence:
+    """Influence vectors held in full, as the columns of `values`."""
+
+    values: Floats
+
+    @property
+    def size(self) -> int:
+        """The length of a row's vector."""
+        return len(self.values)
+
+    def gram(self, multiplier: Floats) -> Floats:
+        """Sum the outer products of the vectors, each times its multiplier."""
+        scores = self.values * multiplier
+        return scores @ scores.T
+
+    def sums(self, rows: Ints, bounds: Ints, multiplier: Floats) -> Floats:
+        """Sum the multiplied vectors over each group of rows."""
+        return _group_sums(self.values[:, rows] * multiplier[rows], bounds)
+
+
+@dataclass(frozen=True)
+class PanelGram:
+    """Cross products of features: by panel where a local one is involved."""
+
+    local: Floats
+    mixed: Floats
+    dense: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Each row's regressors times its panel's functions, and its dense columns.
+
+    Attributes
+    ----------
+    u : ndarray of shape (n,)
+        The sorted index.
+    x : ndarray of shape (p, n)
+    dense : callable
+        Gives the `n_dense` other columns for a slice or an array of rows.
+    """
+
+    u: Floats
+    basis: LocalBasis
+    x: Floats
+    dense: Callable[[slice | Ints], Floats]
+    n_dense: int
+    _crosses: list[tuple[Floats | None, PanelGram]] = field(default_factory=list)
+
+    @property
+    def n_local(self) -> int:
+        """The number of local features of a row."""
+        return len(self.x) * self.basis.size
+
+    def walk(
+        self, multiplier: Floats | None = None
+    ) -> Iterator[tuple[Block, Floats, Floats]]:
+        """Yield each block with its local and dense features."""
+        for block in blocks(self.u, self.basis, self.n_local + self.n_dense):
+            x, dense = self.x[:, block.rows], self.dense(block.rows)
+            if multiplier is not None:
+                x, dense = x * multiplier[block.rows], dense * multiplier[block.rows]
+            yield block, expand(x, block.basis), dense
+
+    def cross(self, multiplier: Floats | None = None) -> PanelGram:
+        """Sum the features' cross products in one pass, once for each multiplier."""
+        for known, cross in self._crosses:
+            if known is multiplier:
+                return cross
+        shape = len(self.basis.starts), self.n_local
+        local, mixed = np.zeros((*shape, shape[1])), np.zeros((*shape, self.n_dense))
+        total = np.zeros((self.n_dense, self.n_dense))
+        for block, expanded, dense in self.walk(multiplier):
+            block.accumulate(local, expanded, expanded)
+            block.accumulate(mixed, expanded, dense)
+            total += dense @ dense.T
+        self._crosses.append((multiplier, PanelGram(local, mixed, total)))
+        return self._crosses[-1][1]
+
+
+@dataclass(frozen=True, eq=False)
+class PanelInfluence:
+    """Influence vectors that are a linear map of `features`.
+
+    Attributes
+    ----------
+    local : list of (ndarray, slice)
+        For each regressor, the map from its local features, with shape (panels,
+        functions, k), and the k entries of the vector that it adds to.
+    dense : ndarray of shape (n_dense, size)
+        The map from the dense columns.
+    """
+
+    features: Features
+    local: list[tuple[Floats, slice]]
+    dense: Floats
+
+    @property
+    def size(self) -> int:
+        """The length of a row's vector."""
+        return self.dense.shape[1]
+
+    def gram(self, multiplier: Floats) -> Floats:
+        """Sum the outer products of the vectors, each times its multiplier."""
+        return self.project(self.features.cross(multiplier))
+
+    def project(self, cross: PanelGram) -> Floats:
+        """Turn the features' cross products into those of the vectors."""
+        gram = self.dense.T @ cross.dense @ self.dense
+        for own, (loading, place) in self._regressors():
+            flat = loading.reshape(-1, loading.shape[2])
+            mixed = flat.T @ cross.mixed[:, own].reshape(len(flat), -1) @ self.dense
+            gram[place] += mixed
+            gram[:, place] += mixed.T
+            right = np.zeros((*loading.shape[:2], self.size))
+            for other, (other_loading, other_place) in self._regressors():
+                right[..., other_place] += cross.local[:, own, other] @ other_loading
+            gram[place] += flat.T @ right.reshape(len(flat), -1)
+        return gram
+
+    def pull(self, matrix: Floats) -> tuple[Floats, Floats]:
+        """Express ``matrix.T @ vector`` in the local and the dense features.
+
+        The local part has shape (panels, n_local, k) and the dense one (n_dense, k).
+        """
+        shape = len(self.features.basis.starts), self.features.n_local
+        local = np.empty((*shape, matrix.shape[1]))
+        for own, (loading, place) in self._regressors():
+            flat = loading.reshape(-1, loading.shape[2]) @ matrix[place]
+            local[:, own] = flat.reshape(*loading.shape[:2], -1)
+        return local, self.dense @ matrix
+
+    def quadratic(self, matrix: Floats) -> PanelGram:
+        """Express ``vector @ matrix @ vector`` as a form in the features."""
+        half, dense = self.pull(matrix)
+        local = np.empty((*half.shape[:2], half.shape[1]))
+        for own, (loading, place) in self._regressors():
+            local[:, :, own] = half[..., place] @ loading.transpose(0, 2, 1)
+        return PanelGram(local, half @ self.dense.T, dense @ self.dense.T)
+
+    def sums(self, rows: Ints, bounds: Ints, multiplier: Floats) -> Floats:
+        """Sum the multiplied vectors over each group of rows."""
+        features, size = self.features, self.features.basis.size
+        scale = multiplier[rows]
+        sums = _group_sums(features.dense(rows) * scale, bounds) @ self.dense
+        u = features.u[rows]
+        panel = locate(features.basis.starts, u)
+        functions = np.ascontiguousarray(features.basis.evaluate(u, panel).T)
+        columns = (panel[:, None] * size + np.arange(size)).ravel()
+        shape = len(bounds) - 1, len(features.basis.starts) * size
+        for x, (loading, place) in zip(features.x, self.local, strict=True):
+            values = (functions * (x[rows] * scale)[:, None]).ravel()
+            # A sparse row may repeat a column, which adds up its group's rows.
+            grouped = sparse.csr_matrix((values, columns, bounds * size), shape)
+            if len(values) * 8 > shape[0] * shape[1]:
+                grouped = grouped.toarray()
+            sums[:, place] += grouped @ loading.reshape(shape[1], -1)
+        return sums
+
+    def _regressors(self) -> Iterator[tuple[slice, tuple[Floats, slice]]]:
+        size = self.features.basis.size
+        for position, mapping in enumerate(self.local):
+            yield slice(position * size, (position + 1) * size), mapping
+
+
+def _group_sums(scores: Floats, bounds: Ints) -> Floats:
+    if len(bounds) - 1 == scores.shape[1]:
+        return scores.T
+    return np.add.reduceat(scores, bounds[:-1], axis=1).T

@@ -1,0 +1,201 @@
+"""Choice of the bandwidth by cross-validation."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from svcmstats._types import Bools, Floats, Ints
+from svcmstats.exceptions import DataError
+from svcmstats.fit import Search
+from svcmstats.kernel.estimators import profile_products
+from svcmstats.kernel.local import LocalFit
+from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.windows import Bandwidth, Kernel, Windows
+from svcmstats.moments import blocks, expand, row_slices
+from svcmstats.rows import Rows
+
+# Widths lie on a lattice with this many steps to a halving, so that rounding in the
+# data cannot move the answer. The grid takes every COARSE-th step.
+OCTAVE, COARSE = 48, 24
+
+
+def choose_bandwidth(
+    rows: Rows, kernel: Kernel, folds: Ints | None = None
+) -> tuple[Bandwidth, Search]:
+    """Minimise the cross-validation score over a grid, and then refine it.
+
+    Rows are left out singly, or by `folds` when those are given.
+    """
+    spread, p = rows.spreads[0], rows.n_curves
+    # Past half the range a curve is nearly a line, and BIC's penalty on it vanishes.
+    widest = min(0.5 * kernel.equivalent, 0.9) * spread.width
+    unit = kernel.equivalent * spread.width
+
+    def step_of(width: float) -> int:
+        return max(int(np.log2(widest / width) * OCTAVE), 0)
+
+    start = np.clip(0.05 * (200 / rows.nobs) ** (1 / 3), 0.008, 0.05) * unit
+    resolution = kernel.equivalent * spread.spacing / 2
+    limit = step_of(max(min(start, 5 * p / rows.nobs * unit), resolution, unit / 2000))
+    last = min(step_of(start), limit)
+    scores: dict[int, float] = {}
+
+    def add(steps: list[int]) -> int:
+        new = [step for step in steps if 0 <= step <= last and step not in scores]
+        if new:
+            widths = widest * 2.0 ** (-np.array(new) / OCTAVE)
+            scores.update(zip(new, validation.scores(widths).tolist(), strict=True))
+        return min(scores, key=lambda step: (scores[step], step))
+
+    while True:
+        validation = Validation(rows, kernel, widest * 2 ** (-last / OCTAVE), folds)
+        best = add([*range(0, last - COARSE // 3, COARSE), last])
+        if best < last or last == limit:
+            break
+        last = min(last + 2 * OCTAVE, limit)
+    if np.isinf(scores[best]):
+        raise DataError(
+            f"No bandwidth can fit {p} varying coefficients to these {rows.nobs} rows. "
+            "Let fewer terms vary, or use method='spline'."
+        )
+    best = add([best + shift * COARSE // 3 for shift in (-2, -1, 1, 2)])
+    bound = {last: "lower", 0: "upper"}.get(best)
+    width = widest * 2 ** (-_vertex(scores, best) / OCTAVE)
+    criterion = "leave-one-out CV" if folds is None else "grouped CV"
+    return Bandwidth(kernel, width, spread).widened(p), Search(criterion, bound)
+
+
+def _vertex(scores: dict[int, float], best: int) -> int:
+    """Return the lowest step of the parabola through the best and its neighbours."""
+    steps = sorted(scores)
+    position = steps.index(best)
+    if position in (0, len(steps) - 1):
+        return best
+    left, right = steps[position - 1] - best, steps[position + 1] - best
+    rise_left, rise_right = (scores[best + s] - scores[best] for s in (left, right))
+    bend = rise_left * right - rise_right * left
+    if not 0 < bend < np.inf:
+        return best
+    return best + round((rise_left * right**2 - rise_right * left**2) / (2 * bend))
+
+
+@dataclass(frozen=True)
+class Validation:
+    """Cross-validation scores of the profile fit, for widths from `narrowest` up."""
+
+    rows: Rows
+    kernel: Kernel
+    narrowest: float
+    folds: Ints | None = None
+
+    def scores(self, widths: Floats) -> Floats:
+        """Return each width's mean squared error; infinite if it cannot be fitted."""
+        rows, mesh = self.rows, self.moments.mesh
+        # Widths share a pass over the rows, as far as memory allows.
+        batch = max(2**22 // (len(mesh.nodes) * len(rows.columns) * rows.n_curves), 1)
+        score = self._leave_one_out if self.folds is None else self._leave_folds_out
+        totals = np.concatenate(
+            [score(widths[i : i + batch]) for i in range(0, len(widths), batch)]
+        )
+        # Below this floor scores differ only by rounding, and the widest should win.
+        return np.maximum(totals / self.scored.sum(), 1e-9)
+
+    @cached_property
+    def moments(self) -> NodeMoments:
+        """The moments on a mesh just fine enough to rank bandwidths."""
+        spread = self.rows.spreads[0]
+        if self.kernel.compact:
+            exact_below = 8 if len(spread.distinct) > 2000 else 2000
+            mesh = Mesh.regular(spread, self.narrowest / 2, 6, exact_below)
+        else:
+            mesh = Mesh.regular(spread, 2.5 * self.narrowest, 8, 8)
+        return NodeMoments.collect(self.rows, mesh, self.rows.n_curves)
+
+    @cached_property
+    def scored(self) -> Bools:
+        """The rows whose errors count: all but those that would decide alone.
+
+        Those are outliers in the index, and rows with extreme leverage on the
+        varying terms, whose left-out error favours the widest window.
+        """
+        rows, p = self.rows, self.rows.n_curves
+        scored = rows.spreads[0].in_bulk(rows.u[0])
+        inverse = np.linalg.pinv(rows.gram[:p, :p], hermitian=True)
+        limit = max(20 * p / rows.nobs, 0.04)
+        for part in row_slices(rows.nobs, p):
+            x = rows.x[:, part]
+            scored[part] &= np.einsum("in,in->n", inverse @ x, x) < limit
+        return scored
+
+    def _windows(self, width: float) -> Windows:
+        bandwidth = Bandwidth(self.kernel, width, self.rows.spreads[0])
+        nodes = self.moments.mesh.nodes
+        return Windows(bandwidth.widened(self.rows.n_curves), nodes, nodes)
+
+    def _net_response(self, smooth: Floats) -> Floats:
+        """Return (-b, 1), which turns (Z, y) into the response net of constants."""
+        products, _ = profile_products(self.moments, smooth)
+        gram = products[:-1, :-1]
+        # Rounding-level damping only lets a width that absorbs a constant be scored.
+        damped = gram + 1e-13 * self.rows.nobs * np.eye(len(gram))
+        return np.append(-np.linalg.solve(damped, products[:-1, -1]), 1.0)
+
+    def _leave_one_out(self, widths: Floats) -> Floats:
+        rows, p, mesh = self.rows, self.rows.n_curves, self.moments.mesh
+        maps = np.empty((len(mesh.nodes), p, p + 1, len(widths)))
+        nets = np.empty((len(widths), len(rows.columns) - p))
+        for position, width in enumerate(widths):
+            fit = LocalFit.solve(self._windows(width).sums(self.moments.products, 2))
+            nets[position] = self._net_response(fit.solution[:, :p])
+            maps[:, :, :p, position] = fit.inverse[:, :p, :p]
+            maps[:, :, p, position] = fit.solution[:, :p] @ nets[position]
+        matrices = mesh.by_panel(maps.reshape(len(maps), p, -1))
+        totals, least = np.zeros(len(widths)), np.ones(len(widths))
+        for block in blocks(rows.u[0], mesh, max(matrices.shape[1:])):
+            x = rows.x[:, block.rows]
+            parts = block.apply(matrices, expand(x, block.basis))
+            parts = parts.reshape(p + 1, len(widths), -1)
+            errors = nets @ rows.columns[p:, block.rows]
+            errors -= parts[p]
+            spare = 1 - np.einsum("iwn,in->wn", parts[:p], x)
+            scored = self.scored[block.rows]
+            if not scored.all():
+                spare[:, ~scored] = np.inf
+            least = np.minimum(least, spare.min(axis=1))
+            errors /= np.maximum(spare, 1e-8, out=spare)
+            totals += np.einsum("wn,wn->w", errors, errors)
+        return np.where(least > 1e-8, totals, np.inf)
+
+    @cached_property
+    def _fold_moments(self) -> tuple[Floats, Floats]:
+        """The scored rows' moments, by node and fold, and their total."""
+        assert self.folds is not None
+        rows, mesh = self.rows, self.moments.mesh
+        moments = [
+            NodeMoments.collect(rows.subset(keep), mesh, rows.n_curves)
+            for fold in range(self.folds.max() + 1)
+            if (keep := (self.folds == fold) & self.scored).any()
+        ]
+        products = np.stack([each.products for each in moments], axis=1)
+        return products, np.sum([each.total for each in moments], axis=0)
+
+    def _leave_folds_out(self, widths: Floats) -> Floats:
+        p = self.rows.n_curves
+        products, total = self._fold_moments
+        totals = np.empty(len(widths))
+        for position, width in enumerate(widths):
+            windows = self._windows(width)
+            fit = LocalFit.solve(windows.sums(self.moments.products, 2))
+            net = self._net_response(fit.solution[:, :p])
+            gram, cross = products[..., :p], products[..., p:] @ net
+            held = np.concatenate([gram, cross[..., None]], axis=3)
+            sums = windows.sums(held.sum(axis=1, keepdims=True) - held, 2)
+            curves = LocalFit.solve(sums.reshape(3, -1, p, p + 1)).solution[:, :p, 0]
+            curves = curves.reshape(cross.shape)
+            fitted = np.einsum("nfij,nfj->nfi", gram, curves)
+            change = np.sum(curves * (fitted - 2 * cross))
+            totals[position] = net @ total[p:, p:] @ net + change
+        return np.where(totals > -1e-6 * self.rows.nobs, totals, np.inf)

@@ -1,0 +1,171 @@
+"""The local linear fit."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from svcmstats._types import Floats, Ints
+from svcmstats.fit import Estimands, Fit, Search
+from svcmstats.influence import Features, PanelInfluence, StoredInfluence
+from svcmstats.kernel.estimators import ESTIMATORS, Constants
+from svcmstats.kernel.local import LocalFit, fit_at
+from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.windows import Bandwidth, Windows
+from svcmstats.moments import blocks, expand
+from svcmstats.rows import Rows
+from svcmstats.spread import Spread
+
+# The interpolation error allowed in a fitted value, relative to the response.
+TOLERANCE = 1e-6
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFit(Fit):
+    """A local linear fit.
+
+    Attributes
+    ----------
+    constant_influence : StoredInfluence
+        Each row's influence on the constants.
+    """
+
+    bandwidth: Bandwidth
+    estimator: str
+    moments: NodeMoments
+    constant_influence: StoredInfluence
+
+    def estimands(
+        self, at: Floats, regressors: Floats, deriv: int = 0, *, debias: bool = False
+    ) -> Estimands:
+        """Return combinations of the coefficients, with their influence."""
+        p, mesh = self.rows.n_curves, self.moments.mesh
+        x, z = regressors[:p].T, regressors[p:].T * (deriv == 0)
+        if not x.any():
+            return Estimands(z @ self.constants, self.constant_influence, z)
+        bandwidth, degree = self.bandwidth, 1
+        if debias:
+            width = bandwidth.width * bandwidth.kernel.pilot
+            bandwidth = replace(bandwidth, width=width).widened(p)
+            degree = min(2 + deriv, len(bandwidth.spread.distinct) - 1)
+        points, which = np.unique(at[0], return_inverse=True)
+        windows, fit = fit_at(self.moments, bandwidth, p, points, degree)
+        wanted = slice(deriv * p, (deriv + 1) * p)
+        x = x / windows.widths[which, None] ** deriv
+        smooth = np.einsum("mi,mic->mc", x, fit.solution[which, wanted])
+        through_constants = z - smooth[:, :-1]
+        value = smooth[:, -1] + through_constants @ self.constants
+        value[(fit.unknown[which, wanted] & (x != 0)).any(axis=1)] = np.nan
+
+        pull = np.einsum("mi,mia->ma", x, fit.inverse[which, wanted])
+        weights = windows.weights(degree)[:, which].transpose(1, 0, 2)
+        by_node = pull.reshape(-1, degree + 1, p).transpose(0, 2, 1) @ weights
+        by_node = np.ascontiguousarray(by_node.transpose(1, 2, 0))
+        local = [(part.reshape(-1, mesh.size, len(x)), slice(None)) for part in by_node]
+        influence = PanelInfluence(self._features, local, through_constants.T)
+        return Estimands(value, influence, np.eye(len(x)))
+
+    def evaluate(self, at: Floats) -> Floats:
+        """Return the curves at any number of points."""
+        p, order = self.rows.n_curves, np.argsort(at[0])
+        spread = Spread(at[0, order])
+        finer = replace(self.bandwidth, width=self.bandwidth.width / 8)
+        mesh = Mesh.precise(spread, finer, len(self.rows.columns))
+        _, fit = fit_at(self.moments, self.bandwidth, p, mesh.nodes)
+        nodal = fit.solution[:, :p] @ np.append(-self.constants, 1.0)
+        matrices = mesh.by_panel(nodal[:, None])
+        curves = np.empty((p, len(order)))
+        for block in blocks(spread.values, mesh, mesh.size):
+            curves[:, order[block.rows]] = block.apply(matrices, block.basis)
+        return curves
+
+    @cached_property
+    def _features(self) -> Features:
+        return Features(
+            self.rows.u[0],
+            self.moments.mesh,
+            self.rows.x,
+            self._constant_columns,
+            len(self.constants),
+        )
+
+    def _constant_columns(self, rows: slice | Ints) -> Floats:
+        return self.constant_influence.values[:, rows]
+
+
+def fit_kernel(
+    rows: Rows, bandwidth: Bandwidth, estimator: str, search: Search
+) -> KernelFit:
+    """Fit the model at a given bandwidth."""
+    p, q = rows.n_curves, len(rows.z)
+    lead = p if estimator == "profile" else len(rows.columns)
+    moments, windows, fit = _solve_at_nodes(rows, bandwidth, lead)
+    mesh, smooth, inverse = moments.mesh, fit.solution[:, :p], fit.inverse[:, :p, :p]
+    constants = Constants(np.empty(0), np.empty((len(smooth), p, 0)), np.empty((0, 0)))
+    if q:
+        constants = ESTIMATORS[estimator](moments, windows, fit)
+    net = np.append(-constants.value, 1.0)
+
+    curve_maps = mesh.by_panel((smooth @ net)[:, None])
+    x_maps = mesh.by_panel(np.concatenate([inverse, smooth[:, :, :-1]], axis=2))
+    influence_maps = mesh.by_panel(constants.local)
+    lead = constants.local.shape[1]
+    coefficients, influence = np.empty((p, rows.nobs)), np.empty((q, rows.nobs))
+    residuals, leverage = np.empty(rows.nobs), np.empty(rows.nobs)
+    for block in blocks(rows.u[0], mesh, lead * mesh.size):
+        part, columns = block.rows, rows.columns[:, block.rows]
+        x, z = columns[:p], columns[p:-1]
+        expanded = expand(columns[:lead], block.basis)
+        coefficients[:, part] = curves = block.apply(curve_maps, block.basis)
+        residuals[part] = net @ columns[p:] - np.einsum("in,in->n", curves, x)
+        pull = block.apply(influence_maps, expanded) + constants.direct @ z
+        influence[:, part] = pull
+        # The hat matrix is S + (I - S) Z L, where L gives the constants.
+        mapped = block.apply(x_maps, expanded[: p * mesh.size])
+        leverage[part] = np.einsum("in,in->n", mapped[:p], x)
+        leverage[part] += np.einsum("in,in->n", z - mapped[p:], pull)
+
+    sparse = np.zeros(rows.nobs, dtype=bool)
+    widened = mesh.nodes[windows.widths > bandwidth.width]
+    if len(widened):
+        sparse = np.isin(rows.u[0], widened)
+    return KernelFit(
+        rows=rows,
+        constants=constants.value,
+        coefficients=coefficients,
+        residuals=residuals,
+        leverage=leverage,
+        edf=np.einsum("nij,nji->i", inverse, moments.products[:, :p, :p]),
+        sparse=sparse,
+        search=search,
+        bandwidth=bandwidth,
+        estimator=estimator,
+        moments=moments,
+        constant_influence=StoredInfluence(influence),
+    )
+
+
+def _solve_at_nodes(
+    rows: Rows, bandwidth: Bandwidth, lead: int
+) -> tuple[NodeMoments, Windows, LocalFit]:
+    """Solve on a mesh, splitting any panel across which the fit is not smooth."""
+    p = rows.n_curves
+    mesh = Mesh.precise(rows.spreads[0], bandwidth, len(rows.columns))
+    for _ in range(6):
+        moments = NodeMoments.collect(rows, mesh, lead)
+        windows, fit = fit_at(moments, bandwidth, p, mesh.nodes)
+        if bandwidth.kernel.compact:
+            break
+        # Errors are measured in fitted values: a curve may be wild where its
+        # regressor is zero.
+        terms = mesh.last_terms(fit.solution[:, :p])
+        gram = moments.products[:, :p, :p].reshape(-1, mesh.size, p, p).sum(axis=1)
+        errors = (terms * (gram[:, None] @ terms)).sum(axis=(1, 2)).max(axis=1)
+        mass = moments.mass.reshape(-1, mesh.size).sum(axis=1)
+        rough = errors > TOLERANCE**2 * mass
+        if not rough.any():
+            break
+        mesh = mesh.split(rough)
+    return moments, windows, fit

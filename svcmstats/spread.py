@@ -1,0 +1,85 @@
+"""How the rows lie along an index: distinct values, bulk and neighbours."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from svcmstats._types import Bools, Floats, Ints
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The sorted values of one index, on the unit scale."""
+
+    values: Floats
+
+    @cached_property
+    def distinct(self) -> Floats:
+        """The distinct values, in order."""
+        is_new = self.values[1:] != self.values[:-1]
+        return self.values if is_new.all() else self.values[np.append(True, is_new)]
+
+    def quantiles(self, shares: Floats) -> Floats:
+        """Return quantiles of the distinct values, which ties cannot collapse."""
+        position = shares * (len(self.distinct) - 1)
+        below = self.distinct[np.floor(position).astype(int)]
+        above = self.distinct[np.ceil(position).astype(int)]
+        return below + (position % 1) * (above - below)
+
+    @cached_property
+    def bulk(self) -> tuple[float, float]:
+        """The range without its far outliers.
+
+        The fences are Tukey's outer ones, pushed out so as to leave under a tenth
+        of the distinct values beyond either.
+        """
+        distinct = self.distinct
+        if len(distinct) < 8:
+            return float(distinct[0]), float(distinct[-1])
+        low, first, third, high = self.quantiles(np.array([0.1, 0.25, 0.75, 0.9]))
+        middle = third - first
+        fences = (
+            min(first - 3 * middle, low - middle),
+            max(third + 3 * middle, high + middle),
+        )
+        start, stop = np.searchsorted(distinct, fences)
+        return float(distinct[start]), float(distinct[stop - 1])
+
+    @property
+    def width(self) -> float:
+        """The length of the bulk."""
+        return self.bulk[1] - self.bulk[0]
+
+    def in_bulk(self, u: Floats) -> Bools:
+        """Say which values lie in the bulk."""
+        return (u >= self.bulk[0]) & (u <= self.bulk[1])
+
+    @cached_property
+    def probes(self) -> Floats:
+        """About a hundred typical distinct values."""
+        return self.quantiles(np.linspace(0, 1, min(len(self.distinct), 101)))
+
+    @cached_property
+    def spacing(self) -> float:
+        """The typical distance between neighbouring distinct values."""
+        step = (len(self.probes) - 1) / (len(self.distinct) - 1)
+        return float(np.median(np.diff(self.probes)) * step)
+
+    def count(self, at: Floats, radius: float) -> Ints:
+        """Count the rows within `radius` of each point."""
+        return np.searchsorted(self.values, at + radius) - np.searchsorted(
+            self.values, at - radius, side="right"
+        )
+
+    def reach(self, at: Floats, count: int) -> Floats:
+        """Return the distance from each point to its `count`-th nearest row."""
+        last = len(self.values) - count
+        starts = np.searchsorted(self.values, at)[:, None] - np.arange(count + 1)
+        starts = starts.clip(0, last)
+        return np.maximum(
+            at[:, None] - self.values[starts],
+            self.values[starts + count - 1] - at[:, None],
+        ).min(axis=1)
