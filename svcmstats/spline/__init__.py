@@ -1,0 +1,1 @@
+"""The partial spline engine."""

@@ -1,0 +1,154 @@
+"""Penalised least squares from cross products, and criteria for its lambdas.
+
+Each criterion gives its value, gradient and Hessian in log lambda, on the scale of a
+deviance, so that a change of 1 matters about as much as one parameter.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from svcmstats._types import Floats
+
+GCV_ALPHA = 1.4
+# A left-out fold keeps this weight, which pins what only it can identify, such as
+# its own dummies, and nothing else.
+FOLD_WEIGHT = 1e-7
+
+Score = tuple[float, Floats, Floats]
+
+
+@dataclass(frozen=True)
+class Solution:
+    """The minimiser of ``|y - B c|**2 + sum(penalties) @ c**2``.
+
+    Attributes
+    ----------
+    penalties : ndarray of shape (p, size)
+        Each curve's penalty diagonal, times its lambda.
+    inverse : ndarray of shape (size, size)
+        The inverse of the penalised cross products.
+    """
+
+    penalties: Floats
+    inverse: Floats
+    coefficients: Floats
+    log_determinant: float
+
+    @classmethod
+    def solve(cls, gram: Floats, penalties: Floats) -> Solution:
+        """Solve from the cross products of (B, y); raise LinAlgError if singular."""
+        matrix = gram[:-1, :-1].copy()
+        np.einsum("ii->i", matrix)[:] += penalties.sum(axis=0)
+        factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
+        if failed:
+            raise np.linalg.LinAlgError("The penalised system is singular.")
+        log_determinant = 2 * float(np.log(factor.diagonal()).sum())
+        coefficients = lapack.dpotrs(factor, gram[:-1, -1], lower=True)[0]
+        root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
+        return cls(penalties, root.T @ root, coefficients, log_determinant)
+
+    @property
+    def shrinkage(self) -> Floats:
+        """The degrees of freedom that each curve's penalty removes."""
+        return self.penalties @ self.inverse.diagonal()
+
+    def squared_error(self, gram: Floats) -> Score:
+        """Return the sum of squared errors on rows with cross products `gram`."""
+        net = np.append(self.coefficients, -1.0)
+        slope = gram @ net
+        moves = -(self.penalties * self.coefficients) @ self.inverse
+        gradient = 2 * moves @ slope[:-1]
+        curving = -2 * (self.penalties * (self.inverse @ slope[:-1])) @ moves.T
+        hessian = 2 * moves @ gram[:-1, :-1] @ moves.T + curving + curving.T
+        return float(net @ slope), gradient, hessian + np.diag(gradient)
+
+
+@dataclass(frozen=True)
+class Criteria:
+    """The criteria for one regression.
+
+    Attributes
+    ----------
+    gram : ndarray of shape (size + 1, size + 1)
+        The cross products of (B, y).
+    penalties : ndarray of shape (p, size)
+    folds : ndarray of shape (folds, size + 1, size + 1), optional
+        Each fold's share of `gram`.
+    """
+
+    gram: Floats
+    penalties: Floats
+    nobs: float
+    folds: Floats | None = None
+
+    def solve(self, log_lambda: Floats, gram: Floats | None = None) -> Solution:
+        """Solve at the given smoothing."""
+        penalties = np.exp(log_lambda)[:, None] * self.penalties
+        return Solution.solve(self.gram if gram is None else gram, penalties)
+
+    def reml(self, log_lambda: Floats) -> Score:
+        """Return minus twice the restricted log likelihood, at its best scale."""
+        fit = self.solve(log_lambda)
+        ranks = (self.penalties > 0).sum(axis=1)
+        pulls = fit.penalties * fit.coefficients
+        roughness = pulls @ fit.coefficients
+        value, gradient, hessian = self._log(
+            self.nobs - (len(fit.inverse) - ranks.sum()),
+            self.gram[-1, -1] - fit.coefficients @ self.gram[:-1, -1],
+            roughness,
+            np.diag(roughness) - 2 * pulls @ fit.inverse @ pulls.T,
+        )
+        shrinkage = fit.shrinkage
+        overlap = fit.penalties @ fit.inverse**2 @ fit.penalties.T
+        return (
+            value + fit.log_determinant - ranks @ log_lambda,
+            gradient + shrinkage - ranks,
+            hessian + np.diag(shrinkage) - overlap,
+        )
+
+    def gcv(self, log_lambda: Floats) -> Score:
+        """Return n times the log of the modified GCV score."""
+        fit, n = self.solve(log_lambda), self.nobs
+        spare = n - GCV_ALPHA * (len(fit.inverse) - fit.shrinkage.sum())
+        value, gradient, hessian = self._log(n, *fit.squared_error(self.gram))
+        if spare <= 0:
+            return np.inf, gradient, hessian
+        root = fit.inverse * np.sqrt(fit.penalties.sum(axis=0))
+        variance = fit.inverse - root @ root.T
+        gain = GCV_ALPHA * fit.penalties @ variance.diagonal() / spare
+        overlap = fit.penalties @ (fit.inverse * variance) @ fit.penalties.T
+        bend = np.diag(gain) - 2 * GCV_ALPHA * overlap / spare - np.outer(gain, gain)
+        return (
+            value - 2 * n * np.log(spare / n),
+            gradient - 2 * n * gain,
+            hessian - 2 * n * bend,
+        )
+
+    def cv(self, log_lambda: Floats) -> Score:
+        """Return n times the log of the error in predicting each fold from the rest."""
+        assert self.folds is not None
+        errors = [
+            self.solve(log_lambda, self.gram - (1 - FOLD_WEIGHT) * fold).squared_error(
+                fold
+            )
+            for fold in self.folds
+        ]
+        totals = (np.sum(part, axis=0) for part in zip(*errors, strict=True))
+        return self._log(self.nobs, *totals)
+
+    def _log(
+        self, count: float, error: float, gradient: Floats, hessian: Floats
+    ) -> Score:
+        """Return ``count * log(error / n)`` with its derivatives."""
+        # The floor keeps a perfect fit, whose error is rounding, from steering.
+        error = max(error, 0.0) + 1e-11 * max(self.gram[-1, -1], 1.0)
+        relative = gradient / error
+        return (
+            count * np.log(error / self.nobs),
+            count * relative,
+            count * (hessian / error - np.outer(relative, relative)),
+        )

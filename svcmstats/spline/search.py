@@ -1,0 +1,90 @@
+"""Joint choice of all lambdas by Newton's method."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.fit import Search
+from svcmstats.spline.criteria import Criteria, Score
+
+NAMES = {"gcv": "modified GCV", "reml": "REML", "cv": "grouped CV"}
+
+
+def choose_lambdas(
+    criteria: Criteria, smoothing: str, fixed: Floats, start: Floats | None = None
+) -> tuple[Floats, Search]:
+    """Return the log lambdas that minimise a criterion.
+
+    `fixed` holds the log lambdas that the user gave, and NaN for the others.
+    """
+    lower, guess, upper = limits(criteria)
+    free = np.isnan(fixed) & criteria.penalties.any(axis=1)
+    held = np.where(np.isnan(fixed), 0.0, fixed)
+    if not free.any():
+        return held, Search()
+    lower, upper = np.where(free, lower, held), np.where(free, upper, held)
+    point = (guess if start is None else start).clip(lower, upper)
+    if smoothing != "reml":
+        # REML seldom has a second minimum, and prediction criteria often do, at too
+        # little smoothing. So they descend from the REML solution.
+        point, _ = minimise(criteria.reml, point, lower, upper, tolerance=0.1)
+    point, converged = minimise(getattr(criteria, smoothing), point, lower, upper)
+    bound = "lower" if (point <= lower)[free].any() else None
+    return point, Search(NAMES[smoothing], bound, converged)
+
+
+def limits(criteria: Criteria) -> tuple[Floats, Floats, Floats]:
+    """Return log lambdas for no smoothing, for a few degrees of freedom, and lines."""
+    information = criteria.gram.diagonal()[:-1]
+    limits = np.zeros((len(criteria.penalties), 3))
+    for row, penalty in zip(limits, criteria.penalties, strict=True):
+        rough = penalty > 0
+        if rough.any():
+            # At each of these lambdas one function is shrunk by half.
+            halving = np.log(information[rough].mean() / penalty[rough])
+            row[:] = halving[-1] - 7, halving[len(halving) // 4], halving[0] + 16
+    return limits[:, 0], limits[:, 1], limits[:, 2]
+
+
+def minimise(
+    criterion: Callable[[Floats], Score],
+    point: Floats,
+    lower: Floats,
+    upper: Floats,
+    tolerance: float = 1e-3,
+) -> tuple[Floats, bool]:
+    """Minimise within bounds; return the point, and whether the search converged."""
+
+    def score(at: Floats) -> Score:
+        try:
+            return criterion(at)
+        except np.linalg.LinAlgError:
+            return np.inf, np.zeros(len(at)), np.eye(len(at))
+
+    value, gradient, hessian = score(point)
+    while np.isinf(value) and (point < upper).any():  # too rough to be scored
+        point = np.minimum(point + 3, upper)
+        value, gradient, hessian = score(point)
+    for _ in range(100):
+        moving = np.where(gradient > 0, point > lower, point < upper)
+        curvature, axes = np.linalg.eigh(hessian[moving][:, moving])
+        along = axes.T @ gradient[moving]
+        # Going downhill along every axis, a few units at most, copes with saddles.
+        lengths = (-along / np.maximum(np.abs(curvature), 1e-9)).clip(-3, 3)
+        if -along @ lengths < tolerance:
+            return point, True
+        step = np.zeros(len(point))
+        step[moving] = axes @ lengths
+        for _ in range(8):
+            trial = (point + step).clip(lower, upper)
+            result = score(trial)
+            if result[0] < value:
+                break
+            step /= 3
+        else:
+            return point, True  # no descent is left above rounding
+        point, (value, gradient, hessian) = trial, result
+    return point, False

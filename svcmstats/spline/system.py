@@ -1,0 +1,140 @@
+"""The regression that a set of spline bases defines on the rows."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from svcmstats._types import Floats, Ints
+from svcmstats.influence import Features, PanelInfluence
+from svcmstats.rows import Rows
+from svcmstats.spline.basis import Quartics, SplineBasis
+
+
+@dataclass(frozen=True, eq=False)
+class System:
+    """Regressors B = (each x times its curve's basis, z), followed by the response.
+
+    Curves on the first index are held by panel, so their cost does not grow with
+    their knots. Curves on other indices are dense columns, made block by block.
+
+    Attributes
+    ----------
+    panels : Quartics
+        Panels of the first index that include the knots of all its curves.
+    """
+
+    rows: Rows
+    bases: tuple[SplineBasis, ...]
+    panels: Quartics
+
+    @classmethod
+    def build(
+        cls, rows: Rows, bases: Sequence[SplineBasis], panels: Quartics | None = None
+    ) -> System:
+        """Take a basis for each curve, and centre those that need it."""
+        bases = [
+            basis.centre(rows.u[index], rows.weights) if centred else basis
+            for basis, index, centred in zip(
+                bases, rows.index_of, rows.centred, strict=True
+            )
+        ]
+        if panels is None:
+            has_curves = 0 in rows.index_of
+            panels = Quartics(np.array([0.0, 1.0]))
+            panels = bases[rows.index_of.index(0)].panels if has_curves else panels
+        return cls(rows, tuple(bases), panels)
+
+    @cached_property
+    def places(self) -> list[slice]:
+        """Where each curve's coefficients lie; the constants follow."""
+        ends = np.cumsum([0, *(basis.size for basis in self.bases)]).tolist()
+        return [slice(*bounds) for bounds in pairwise(ends)]
+
+    @property
+    def size(self) -> int:
+        """The number of coefficients."""
+        return sum(basis.size for basis in self.bases) + len(self.rows.z)
+
+    @property
+    def constant_place(self) -> slice:
+        """Where the constants lie."""
+        return slice(self.size - len(self.rows.z), self.size)
+
+    @cached_property
+    def penalties(self) -> Floats:
+        """The diagonal of each curve's roughness penalty, with shape (p, size)."""
+        penalties = np.zeros((len(self.bases), self.size))
+        for row, basis, place in zip(penalties, self.bases, self.places, strict=True):
+            row[place] = basis.penalty
+        return penalties
+
+    @cached_property
+    def influence(self) -> PanelInfluence:
+        """The rows of (B, y)."""
+        rows, dense = self.rows, np.ones(self.size + 1, dtype=bool)
+        first = [curve for curve, index in enumerate(rows.index_of) if index == 0]
+        local = [(self.bases[c].on(self.panels).pieces, self.places[c]) for c in first]
+        for _, place in local:
+            dense[place] = False
+        x = rows.x if len(first) == rows.n_curves else rows.x[first]
+        features = Features(rows.u[0], self.panels, x, self._dense, int(dense.sum()))
+        return PanelInfluence(features, local, np.eye(self.size + 1)[dense])
+
+    def gram(self) -> Floats:
+        """Read the rows once for the cross products of (B, y)."""
+        return self.influence.project(self.influence.features.cross())
+
+    def regressors(self, at: Floats, columns: Floats, deriv: int = 0) -> Floats:
+        """Return rows of B, with shape (m, size), for indices `at` and (x, z)."""
+        p = len(self.bases)
+        matrix = np.zeros((columns.shape[1], self.size))
+        for curve in np.flatnonzero(columns[:p].any(axis=1)):
+            functions = self.bases[curve].evaluate(at[self.rows.index_of[curve]], deriv)
+            matrix[:, self.places[curve]] = functions * columns[curve, :, None]
+        if not deriv:
+            matrix[:, self.constant_place] = columns[p:].T
+        return matrix
+
+    def curves(self, at: Floats, coefficients: Floats) -> Floats:
+        """Return the curves, with shape (p, m), at indices of shape (k, m)."""
+        curves = np.empty((len(self.bases), at.shape[1]))
+        for curve, index in enumerate(self.rows.index_of):
+            own = coefficients[self.places[curve]]
+            curves[curve] = self.bases[curve].curve(at[index], own)
+        return curves
+
+    def residuals_and_leverage(
+        self, coefficients: Floats, inverse: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return ``y - B @ coefficients`` and the diagonal of ``B @ inverse @ B.T``."""
+        influence, nobs = self.influence, self.rows.nobs
+        local, net = influence.pull(np.append(-coefficients, 1.0)[:, None])
+        padded = np.zeros((self.size + 1, self.size + 1))
+        padded[:-1, :-1] = inverse
+        form = influence.quadratic(padded)
+        maps = np.concatenate([form.local, 2 * form.mixed, local], axis=2)
+        maps, split = maps.transpose(0, 2, 1), local.shape[1]
+        residuals, leverage = np.empty(nobs), np.empty(nobs)
+        for block, expanded, dense in influence.features.walk():
+            mapped = block.apply(maps, expanded)
+            residuals[block.rows] = mapped[-1] + net[:, 0] @ dense
+            mapped[split:-1] += form.dense @ dense
+            leverage[block.rows] = np.einsum(
+                "in,in->n", mapped[:split], expanded
+            ) + np.einsum("in,in->n", mapped[split:-1], dense)
+        return residuals, leverage
+
+    def _dense(self, part: slice | Ints) -> Floats:
+        rows = self.rows
+        trailing = rows.columns[rows.n_curves :, part]
+        others = [
+            self.bases[curve].evaluate(rows.u[index, part]).T * rows.x[curve, part]
+            for curve, index in enumerate(rows.index_of)
+            if index
+        ]
+        return np.vstack([*others, trailing]) if others else trailing
