@@ -1,0 +1,1 @@
+"""Covariances, bands and tests, the same for every engine."""

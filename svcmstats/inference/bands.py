@@ -1,0 +1,133 @@
+"""Pointwise and simultaneous confidence bands."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from svcmstats._types import Floats
+from svcmstats.fit import Estimands, Fit
+from svcmstats.inference.covariance import Sandwich
+
+GRID_POINTS = 100
+# Estimates whose covariance is formed at one time.
+CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Band:
+    """A curve at some points, in the user's units and on the unit index."""
+
+    estimate: Floats
+    se: Floats
+    lower: Floats
+    upper: Floats
+
+
+def default_grid(fit: Fit, curve: int) -> Floats:
+    """Return evenly spaced points over the bulk of a curve's index."""
+    return np.linspace(*fit.rows.spreads[fit.rows.index_of[curve]].bulk, GRID_POINTS)
+
+
+def curve_estimands(
+    fit: Fit, curve: int, at: Floats, deriv: int = 0, *, debias: bool = False
+) -> Estimands:
+    """Return one curve at the points `at`, in the user's units."""
+    scaling = fit.rows.scaling
+    estimands = fit.estimands(
+        np.tile(at, (len(fit.rows.u), 1)),
+        np.tile(scaling.transform[curve][:, None], len(at)),
+        deriv,
+        debias=debias,
+    )
+    value = estimands.value + (0 if deriv else scaling.shift[curve])
+    return Estimands(value, estimands.influence, estimands.loadings)
+
+
+def curve_band(
+    sandwich: Sandwich,
+    curve: int,
+    at: Floats,
+    alpha: float,
+    deriv: int = 0,
+    *,
+    simultaneous: bool = False,
+) -> Band:
+    """Return a curve with a band that allows for smoothing bias.
+
+    The band is centred on the engine's less biased estimate and has that estimate's
+    variance. It is stretched, where need be, to hold the curve as well.
+    """
+    fit, parts = sandwich.fit, []
+    for start in range(0, len(at), CHUNK):
+        points = at[start : start + CHUNK]
+        plain = curve_estimands(fit, curve, points, deriv)
+        centre = curve_estimands(fit, curve, points, deriv, debias=True)
+        cov = sandwich.cov(centre)
+        level = curve_estimands(fit, curve, points) if deriv else plain
+        parts.append(
+            [
+                plain.value,
+                standard_errors(sandwich.cov(plain)),
+                centre.value,
+                standard_errors(cov),
+                *_small_sample(sandwich, level, curve),
+            ]
+        )
+    estimate, se, middle, spread, dof, inflation = np.hstack(parts)
+    tail = alpha / 2
+    if simultaneous:
+        grid = default_grid(fit, curve)
+        if not np.array_equal(grid, at):
+            cov = sandwich.cov(curve_estimands(fit, curve, grid, deriv, debias=True))
+        tail = simultaneous_tail(cov, alpha)
+    margin = -special.stdtrit(dof, tail) * inflation * spread
+    return Band(
+        estimate,
+        np.where(np.isnan(estimate), np.nan, se),
+        np.minimum(middle - margin, estimate),
+        np.maximum(middle + margin, estimate),
+    )
+
+
+def standard_errors(cov: Floats) -> Floats:
+    """Return the roots of the diagonal, which rounding may leave just below zero."""
+    return np.sqrt(cov.diagonal().clip(0))
+
+
+def simultaneous_tail(cov: Floats, alpha: float) -> float:
+    """Return the pointwise tail probability at which a whole curve is covered.
+
+    By the tube formula (Sun and Loader 1994), a standardised Gaussian curve whose
+    path on the sphere has length k leaves (-c, c) with probability at most
+    ``k / pi * exp(-c**2 / 2) + 2 * (1 - Phi(c))``. The bound is tight at usual levels.
+    """
+    se = standard_errors(cov)
+    products = se[1:] * se[:-1]
+    cosines = cov.diagonal(1)[products > 0] / products[products > 0]
+    length = np.arccos(cosines.clip(-1, 1)).sum()
+    critical = np.linspace(0, 9, 451)
+    escape = length / np.pi * np.exp(-(critical**2) / 2) + 2 * special.ndtr(-critical)
+    return float(special.ndtr(-np.interp(-np.log(alpha), -np.log(escape), critical)))
+
+
+def _small_sample(
+    sandwich: Sandwich, estimands: Estimands, curve: int
+) -> tuple[Floats, Floats]:
+    """Return Student's degrees of freedom at each point, and a factor on the error.
+
+    A curve's value rests on the few units near it. Their residuals give a noisy
+    variance, and a low one, since the curve has already bent towards them.
+    """
+    fit, errors, ones = sandwich.fit, sandwich.errors, np.ones(len(estimands.value))
+    plenty = errors.independent_units(fit.rows.nobs) > 2000 * fit.edf[curve]
+    if errors.kind == "nonrobust" or plenty:
+        return sandwich.dof * ones, ones
+    share = sandwich.concentration(estimands, curve).clip(1e-12, 0.4)
+    dof = np.minimum(1 / share - 1, sandwich.dof)
+    if not errors.groups:
+        return dof, ones
+    factor = 1 / (1 - share) / sandwich.correction(sandwich.coarsest)
+    return dof, np.sqrt(factor.clip(1))

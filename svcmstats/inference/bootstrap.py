@@ -1,0 +1,68 @@
+"""The generalized likelihood ratio test, by wild bootstrap."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.inference.covariance import INTERPOLATED, group_scores
+from svcmstats.inference.errors import Groups
+from svcmstats.inference.series import Series
+from svcmstats.inference.tests import NOISE_FLOOR, CurveTest, departures
+from svcmstats.progress import progress
+
+
+def bootstrap_test(
+    series: Series,
+    curves: Sequence[int],
+    null: str,
+    replicates: int,
+    rng: np.random.Generator,
+) -> CurveTest:
+    """Compare ``n / 2 * log(RSS0 / RSS1)`` with its values under the null.
+
+    RSS0 is that of the null model, and RSS1 that of the model in which the tested
+    curves are smoothed. Flipping the signs of null residuals leaves their sum of
+    squares alone, so both follow from each replicate's summed scores, and all
+    replicates from one matrix product.
+    """
+    fit, found = series.fit, departures(series, curves, null)
+    if not len(found.weights):
+        return CurveTest()
+    nobs, size = fit.rows.nobs, fit.system.size
+    loadings, kept = found.scores.loadings[:, :size], 1 - (1 - found.weights) ** 2
+
+    def statistic(scores: Floats, unexplained: Floats | float) -> Floats:
+        null_rss = unexplained + (scores**2).sum(axis=-1) + NOISE_FLOOR * nobs
+        return -nobs / 2 * np.log1p(-(scores**2 @ kept) / null_rss)
+
+    observed = statistic(found.scores.value, float(fit.residuals @ fit.residuals))
+    residuals, leverage = fit.system.residuals_and_leverage(
+        fit.solution.coefficients - found.scores.value @ loadings,
+        fit.solution.inverse - loadings.T @ loadings,
+    )
+    if not series.sandwich.errors.groups:
+        residuals /= np.sqrt(1 - leverage.clip(max=INTERPOLATED))
+    groups = _units(series)
+    sums = np.zeros((replicates, size))
+    with progress(groups.count, "Bootstrap") as bar:
+        for scores in group_scores(fit.influence, residuals, groups):
+            signs = rng.integers(0, 2, (replicates, len(scores)), dtype=np.int8) * 2 - 1
+            sums += signs.astype(float) @ scores[:, :size]
+            bar.update(len(scores))
+    explained = np.einsum("bi,bi->b", sums @ fit.solution.inverse, sums)
+    simulated = statistic(
+        sums @ loadings.T, (residuals @ residuals - explained).clip(0)
+    )
+    pvalue = (1 + np.sum(simulated >= observed * (1 - 1e-9))) / (1 + replicates)
+    return CurveTest(float(observed), float(kept.sum()), float(pvalue))
+
+
+def _units(series: Series) -> Groups:
+    """Return the groups of rows whose signs flip together."""
+    errors, groups = series.sandwich.errors, series.sandwich.coarsest
+    if groups is None:
+        return Groups("", np.arange(series.fit.rows.nobs), series.fit.rows.nobs)
+    return groups.blocks((errors.maxlags or 0) + 1) if errors.kind == "HAC" else groups

@@ -1,0 +1,168 @@
+"""The one covariance routine: sums of influence rows times residuals."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import pairwise
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.fit import Estimands, Fit
+from svcmstats.inference.errors import ErrorModel, Groups
+from svcmstats.influence import Influence
+
+# Past this leverage a row is fitted exactly, and its residual says nothing.
+INTERPOLATED = 0.999
+
+
+class Sandwich:
+    """Covariances of one fit's estimates under one model of the errors."""
+
+    def __init__(self, fit: Fit, errors: ErrorModel) -> None:
+        self.fit, self.errors = fit, errors.with_lags(fit)
+        self.dof = self.errors.dof(fit.df_resid)
+        self._meats: WeakKeyDictionary[Influence, dict[object, Floats]]
+        self._meats = WeakKeyDictionary()
+
+    def __reduce__(self) -> tuple[type[Sandwich], tuple[Fit, ErrorModel]]:
+        """Pickle without the caches."""
+        return Sandwich, (self.fit, self.errors)
+
+    def cov(self, estimands: Estimands, *, bias: bool = True) -> Floats:
+        """Return the estimates' covariance, with the engine's allowance for `bias`."""
+        loadings = estimands.loadings
+        meats = [
+            self.correction(groups) * self._meat(estimands.influence, groups)
+            for groups in self._groupings
+        ]
+        meat = meats[0] + meats[1] - meats[2] if len(meats) == 3 else meats[0]
+        if bias:
+            meat = meat + self.fit.bias_variance(meat)
+        cov = loadings @ meat @ loadings.T
+        if len(meats) == 3:
+            # A difference of three estimates can fall to zero or below by chance.
+            one_way = np.maximum(*(_variances(loadings, each) for each in meats[:2]))
+            collapsed = np.flatnonzero(cov.diagonal() < one_way / 4)
+            cov[collapsed, collapsed] = one_way[collapsed]
+        return (cov + cov.T) / 2
+
+    def correction(self, groups: Groups | None) -> float:
+        """Return statsmodels' small-sample factor, at the effective rank."""
+        errors, nobs, df_resid = self.errors, self.fit.rows.nobs, self.fit.df_resid
+        if groups is None:
+            return nobs / df_resid if errors.kind == "HC1" else 1.0
+        if errors.kind == "HAC" and not errors.is_panel:
+            return nobs / df_resid if errors.use_correction else 1.0
+        if errors.use_correction is False:
+            return 1.0
+        return groups.count / (groups.count - 1) * (nobs - 1) / df_resid
+
+    def concentration(self, estimands: Estimands, curve: int) -> Floats:
+        """Return one over the number of independent units behind each curve value.
+
+        The units' shares in the response to a shift of the curve add up to one, and
+        this is the sum of their squares.
+        """
+        return _variances(
+            estimands.loadings, self.shift_meat(estimands.influence, curve)
+        )
+
+    def shift_meat(self, influence: Influence, curve: int) -> Floats:
+        """Return the meat that a unit shift of a curve, in the user's units, gives."""
+        return self._meat(influence, self.coarsest, curve)
+
+    @property
+    def coarsest(self) -> Groups | None:
+        """The grouping with the fewest groups, which limits what can be known."""
+        return min(self.errors.groups, key=lambda each: each.count, default=None)
+
+    @cached_property
+    def shifts(self) -> Floats:
+        """Each curve's regressor, net of the other regressors."""
+        rows = self.fit.rows
+        inverse = np.linalg.pinv(rows.gram[:-1, :-1], hermitian=True)
+        directions = rows.scaling.transform[: rows.n_curves]
+        duals = directions @ inverse
+        duals /= np.einsum("ij,ij->i", duals, directions)[:, None]
+        return duals @ rows.columns[:-1]
+
+    @cached_property
+    def residuals(self) -> Floats:
+        """The residuals as the covariance type adjusts them."""
+        fit, kind = self.fit, self.errors.kind
+        if kind == "nonrobust":
+            return np.full(fit.rows.nobs, np.sqrt(fit.scale))
+        exact = fit.leverage > INTERPOLATED
+        spare = np.where(exact, 1.0, 1 - fit.leverage)
+        residuals = fit.residuals / spare ** {"HC2": 0.5, "HC3": 1}.get(kind, 0)
+        residuals[exact] = np.sqrt(fit.scale)
+        return residuals
+
+    @cached_property
+    def _groupings(self) -> list[Groups | None]:
+        groups = self.errors.groups
+        if len(groups) < 2:
+            return [groups[0] if groups else None]
+        cells = groups[0].codes.astype(np.int64) * groups[1].count + groups[1].codes
+        return [*groups, Groups.from_values("", cells)]
+
+    @cached_property
+    def _multipliers(self) -> list[Floats]:
+        return list(self.shifts)
+
+    def _meat(
+        self, influence: Influence, groups: Groups | None, shift: int | None = None
+    ) -> Floats:
+        known = self._meats.setdefault(influence, {})
+        if (groups, shift) not in known:
+            multiplier = self.residuals if shift is None else self._multipliers[shift]
+            known[groups, shift] = meat(
+                influence, multiplier, groups, self.errors.maxlags or 0
+            )
+        return known[groups, shift]
+
+
+def meat(
+    influence: Influence, residuals: Floats, groups: Groups | None, lags: int = 0
+) -> Floats:
+    """Sum the squared scores of rows or groups, with Bartlett weights up to `lags`."""
+    if groups is None or (groups.count == len(residuals) and not lags):
+        return influence.gram(residuals)
+    total = np.zeros((influence.size, influence.size))
+    sums = group_scores(influence, residuals, groups)
+    for scores in _moving_sums(sums, lags, influence.size) if lags else sums:
+        total += scores.T @ scores
+    return total / (lags + 1)
+
+
+def group_scores(
+    influence: Influence, residuals: Floats, groups: Groups
+) -> Iterator[Floats]:
+    """Yield the groups' summed scores, in order, a cache's worth at a time."""
+    rows, bounds = groups.layout
+    by_rows = np.searchsorted(bounds, np.arange(0, len(rows), 2**15))
+    by_groups = np.arange(0, groups.count, max(2**18 // max(influence.size, 1), 256))
+    cuts = np.union1d(np.append(by_rows, groups.count), by_groups)
+    for first, last in pairwise(cuts):
+        own = bounds[first : last + 1]
+        yield influence.sums(rows[own[0] : own[-1]], own - own[0], residuals)
+
+
+def _moving_sums(chunks: Iterator[Floats], lags: int, size: int) -> Iterator[Floats]:
+    """Yield the sum over every window of ``lags + 1`` periods that meets the sample.
+
+    Two periods l apart share ``lags + 1 - l`` windows, which is Bartlett's weight.
+    """
+    running = np.zeros((lags + 1, size))
+    for chunk in chunks:
+        running = np.vstack([running[-lags - 1 :], chunk])
+        np.cumsum(running[lags:], axis=0, out=running[lags:])
+        yield running[lags + 1 :] - running[: -lags - 1]
+    yield running[-1] - running[-lags - 1 : -1]
+
+
+def _variances(loadings: Floats, meat: Floats) -> Floats:
+    return np.einsum("ij,ij->i", loadings @ meat, loadings)

@@ -1,0 +1,137 @@
+"""What is assumed about the errors: the meaning of ``cov_type``."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from svcmstats._types import Floats, Ints
+from svcmstats.fit import Fit
+from svcmstats.rows import Rows
+
+COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
+N_FOLDS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """A code from 0 to ``count - 1`` for each row; every code occurs."""
+
+    name: str
+    codes: Ints
+    count: int
+
+    @classmethod
+    def from_values(cls, name: str, values: Floats | Ints) -> Groups:
+        """Code values by their rank."""
+        levels, codes = np.unique(values, return_inverse=True)
+        return cls(name, codes, len(levels))
+
+    @cached_property
+    def layout(self) -> tuple[Ints, Ints]:
+        """The rows in order of group, and the bounds of each group among them."""
+        bounds = np.append(0, np.bincount(self.codes).cumsum())
+        small = self.codes.astype(np.min_scalar_type(self.count))  # sorts by radix
+        return np.argsort(small, kind="stable" if small.itemsize < 4 else None), bounds
+
+    def blocks(self, length: int) -> Groups:
+        """Merge runs of `length` consecutive groups."""
+        count = max(self.count // length, 2)
+        return Groups(self.name, self.codes * count // self.count, count)
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorModel:
+    """A covariance type, with the groups that it needs.
+
+    Attributes
+    ----------
+    kind : str
+        One of `COV_TYPES`.
+    groups : tuple of Groups
+        One or two cluster factors, or for HAC the time periods.
+    maxlags : int or None
+        None until `with_lags` has chosen it.
+    use_correction : bool or None
+        Whether to scale up as statsmodels does; None takes its default.
+    """
+
+    kind: str = "HC3"
+    groups: tuple[Groups, ...] = ()
+    maxlags: int | None = None
+    use_correction: bool | None = None
+
+    @property
+    def is_panel(self) -> bool:
+        """Whether times repeat, which makes HAC errors Driscoll and Kraay's."""
+        return self.kind == "HAC" and self.groups[0].count < len(self.groups[0].codes)
+
+    def reorder(self, order: Ints) -> ErrorModel:
+        """Return the same model for rows taken in `order`."""
+        groups = (replace(each, codes=each.codes[order]) for each in self.groups)
+        return replace(self, groups=tuple(groups))
+
+    def describe(self) -> str:
+        """Say in words what the errors allow for."""
+        if self.kind == "cluster":
+            factors = (f"{each.name} ({each.count} clusters)" for each in self.groups)
+            return "clustered by " + " and ".join(factors)
+        if self.kind == "HAC":
+            name = "Driscoll-Kraay" if self.is_panel else "Newey-West"
+            order = self.groups[0].name
+            order = f"ordered by {order}" if order else "rows in the order given"
+            return f"HAC ({name}, {self.maxlags} lags, {order})"
+        if self.kind == "nonrobust":
+            return "classical (independent errors of equal variance)"
+        return f"robust to heteroskedasticity ({self.kind})"
+
+    def independent_units(self, nobs: int) -> float:
+        """Return about how many independent pieces the sample holds."""
+        if self.kind == "HAC":
+            return self.groups[0].count / ((self.maxlags or 0) + 1)
+        return min((each.count for each in self.groups), default=nobs)
+
+    def dof(self, df_resid: float) -> float:
+        """Return the degrees of freedom of a t statistic that uses every row."""
+        if not self.groups:
+            return df_resid
+        units = self.independent_units(0)
+        if self.kind == "cluster":
+            return units - 1
+        # Bartlett's window has the spread of a chi-square with this many.
+        return min(1.5 * units, self.groups[0].count - 1, df_resid)
+
+    def folds(self, rows: Rows) -> Ints | None:
+        """Deal whole clusters or time blocks into folds, if there are any."""
+        if not self.groups:
+            return None
+        if self.kind == "HAC":
+            time = self.groups[0]
+            length = min(round(2 * time.count ** (1 / 3)), time.count // N_FOLDS)
+            groups = time.blocks(max(length, 1))
+        else:
+            # A curve can chase the noise of clusters only where they follow the index.
+            groups = max(self.groups, key=lambda each: _explained(each, rows.u[0]))
+        return groups.codes % N_FOLDS
+
+    def with_lags(self, fit: Fit) -> ErrorModel:
+        """Choose HAC's lags, if open, by Andrews' (1991) rule for an AR(1)."""
+        if self.kind != "HAC" or self.maxlags is not None:
+            return self
+        time, persistence = self.groups[0], 0.0
+        for column in fit.rows.columns[:-1]:
+            scores = np.bincount(time.codes, column * fit.residuals)
+            rho = scores[1:] @ scores[:-1] / (scores @ scores or 1.0)
+            persistence = max(persistence, min(abs(float(rho)), 0.97))
+        alpha = (2 * persistence / (1 - persistence**2)) ** 2
+        andrews = 1.1447 * (alpha * time.count) ** (1 / 3)
+        newey_west = 4 * (time.count / 100) ** (2 / 9)
+        return replace(self, maxlags=int(min(max(andrews, newey_west), time.count / 4)))
+
+
+def _explained(groups: Groups, u: Floats) -> float:
+    """Return the index's sum of squares between groups, beyond what chance gives."""
+    totals = np.bincount(groups.codes, u - u.mean())
+    return float(totals**2 @ (1 / np.bincount(groups.codes)) - groups.count * u.var())

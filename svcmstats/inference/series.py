@@ -1,0 +1,115 @@
+"""An unpenalised regression-spline fit, from which tests and selection draw.
+
+A test on the smoothed curves would inherit their bias, and the luck of a smoothing
+chosen on the same data. This fit has neither: its knots depend on the index alone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.fit import Estimands, Search
+from svcmstats.inference.bands import curve_estimands
+from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.errors import ErrorModel
+from svcmstats.rows import Rows
+from svcmstats.spline.basis import SplineBasis
+from svcmstats.spline.criteria import Criteria
+from svcmstats.spline.engine import SplineFit, finish
+from svcmstats.spline.knots import default_knots
+from svcmstats.spline.system import System
+
+# Just above rounding: it gives what the data cannot identify a huge variance, and
+# so no weight in any test.
+DAMPING = 1e-11
+
+
+@dataclass(frozen=True)
+class Series:
+    """A series fit and its covariance."""
+
+    fit: SplineFit
+    sandwich: Sandwich
+
+    @classmethod
+    def from_rows(cls, rows: Rows, errors: ErrorModel) -> Series:
+        """Fit every curve on a few quantile knots."""
+        bases = [
+            SplineBasis.from_knots(
+                default_knots(spread, _n_panels(rows, errors, index)), natural=True
+            )
+            for index, spread in enumerate(rows.spreads)
+        ]
+        system = System.build(rows, [bases[index] for index in rows.index_of])
+        gram = system.gram()
+        damping = np.zeros_like(system.penalties)
+        for row, place in zip(damping, system.places, strict=True):
+            row[place] = DAMPING * np.median(gram.diagonal()[place]).clip(1)
+        criteria = Criteria(gram, damping, rows.nobs)
+        fit = finish(system, criteria, np.zeros(rows.n_curves), Search())
+        return cls(fit, Sandwich(fit, errors))
+
+    def knots(self, curve: int) -> Floats:
+        """Return the points, evenly spaced in rank, whose values define a curve."""
+        return self.fit.system.bases[curve].panels.breaks
+
+    def values(self, curves: Sequence[int]) -> Estimands:
+        """Return the curves at their knots, in the user's units, one after another."""
+        parts = [
+            curve_estimands(self.fit, curve, self.knots(curve)) for curve in curves
+        ]
+        return replace(
+            parts[0],
+            value=np.concatenate([part.value for part in parts]),
+            loadings=np.vstack([part.loadings for part in parts]),
+        )
+
+    def classical_cov(self, estimands: Estimands) -> Floats:
+        """Return the covariance under independent errors, for a variance of one.
+
+        The variance is on the standardised scale, on which it is ``fit.scale``.
+        """
+        fit = self.fit
+        loadings = estimands.loadings[:, : fit.system.size]
+        damped = fit.criteria.gram[:-1, :-1] + np.diag(
+            fit.solution.penalties.sum(axis=0)
+        )
+        return loadings @ damped @ loadings.T
+
+    def robust_cov(self, estimands: Estimands, curves: Sequence[int]) -> Floats:
+        """Return the covariance under the error model, for estimates about `curves`."""
+        return self.sandwich.cov(estimands, bias=False) * self.inflation(curves)
+
+    def inflation(self, curves: Sequence[int]) -> float:
+        """Return the factor that undoes the fit's bending towards each cluster.
+
+        It is one over one less the leverage of a cluster or time block on the
+        curves, in place of the usual correction.
+        """
+        fit, sandwich, size = self.fit, self.sandwich, self.fit.system.size
+        units = sandwich.errors.independent_units(fit.rows.nobs)
+        if not sandwich.errors.groups or units > 500 * fit.edf.max():
+            return 1.0
+        leverage = [
+            np.sum(
+                fit.solution.inverse
+                * sandwich.shift_meat(fit.influence, c)[:size, :size]
+            )
+            / (sandwich.shifts[c] @ sandwich.shifts[c])
+            for c in curves
+        ]
+        factor = 1 / (1 - min(float(np.mean(leverage)), 0.9))
+        return max(factor / sandwich.correction(sandwich.coarsest), 1.0)
+
+
+def _n_panels(rows: Rows, errors: ErrorModel, index: int) -> int:
+    """Grow the knots slowly with the sample, leaving it most of its freedom."""
+    spare = rows.nobs - len(rows.z)
+    panels = min(2 * rows.nobs**0.25, spare / (3 * max(rows.n_curves, 1)) - 1, 24)
+    if errors.groups:
+        panels = min(panels, max(errors.independent_units(rows.nobs) / 5, 4))
+    return max(round(panels), 1)

@@ -1,0 +1,111 @@
+"""Where along its index the data say nothing about a curve."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from svcmstats._types import Bools, Floats
+from svcmstats.moments import locate
+from svcmstats.rows import Rows
+
+# The index is cut into BINS by rank. A stretch counts when it spans INNER of them,
+# or EDGE at either end; smoothing bridges shorter ones.
+BINS, INNER, EDGE = 100, 20, 10
+
+
+@dataclass(frozen=True)
+class Blind:
+    """The combinations of the curves on one index that each bin cannot identify.
+
+    Attributes
+    ----------
+    edges : ndarray of shape (bins + 1,)
+    null : ndarray of shape (bins, p, p)
+        A sum of projections on those combinations, on the standardised scale.
+    """
+
+    index: int
+    edges: Floats
+    null: Floats
+
+
+@dataclass(frozen=True)
+class Support:
+    """Long stretches over which regressors are zero or multiples of each other."""
+
+    rows: Rows
+    blind: tuple[Blind, ...]
+
+    @classmethod
+    def from_rows(cls, rows: Rows) -> Support:
+        """Look along each index."""
+        found = (_find_blind(rows, index) for index in set(rows.index_of))
+        return cls(rows, tuple(each for each in found if each is not None))
+
+    def unknown(self, at: Floats, x: Floats) -> Bools:
+        """Say which combinations `x` (p, m) of curves at `at` (k, m) are unknown."""
+        unknown = np.zeros(x.shape[1], dtype=bool)
+        for blind in self.blind:
+            null = blind.null[locate(blind.edges[:-1], at[blind.index])]
+            unknown |= np.einsum("im,mij,jm->m", x, null, x) > 1e-8 * (x**2).sum(axis=0)
+        return unknown
+
+    def stretches(self, curve: int) -> list[tuple[float, float]]:
+        """Return the ranges, on the unit scale, over which a curve is unknown."""
+        stretches = []
+        direction = self.rows.scaling.transform[curve, : self.rows.n_curves]
+        for blind in self.blind:
+            if blind.index == self.rows.index_of[curve]:
+                unknown = (
+                    blind.null @ direction @ direction > 1e-8 * direction @ direction
+                )
+                turns = np.flatnonzero(np.diff(unknown, prepend=False, append=False))
+                stretches += [tuple(pair) for pair in blind.edges[turns].reshape(-1, 2)]
+        return stretches
+
+    def known(self, curve: int, at: Floats) -> Bools:
+        """Say at which points a curve is known."""
+        known = np.ones(len(at), dtype=bool)
+        for low, high in self.stretches(curve):
+            known &= (at < low) | (at > high)
+        return known
+
+
+def _find_blind(rows: Rows, index: int) -> Blind | None:
+    own = [curve for curve, used in enumerate(rows.index_of) if used == index]
+    x = rows.x if len(own) == rows.n_curves else rows.x[own]
+    if index:
+        x = x[:, np.argsort(rows.u[index])]
+    if rows.weights is None:
+        # Only an intercept repeats its values in most models, and it is never blind.
+        repeats = [np.count_nonzero(each[1:] == each[:-1]) for each in x]
+        if all(count in (0, rows.nobs - 1) for count in repeats):
+            return None
+    spread = rows.spreads[index]
+    values = spread.quantiles(np.linspace(0, 1, min(BINS, len(spread.distinct)) + 1))
+    cuts = np.unique(np.append(np.searchsorted(spread.values, values[:-1]), rows.nobs))
+    bins = len(cuts) - 1
+    grams = [x[:, start:stop] @ x[:, start:stop].T for start, stop in pairwise(cuts)]
+    running = np.cumsum([np.zeros_like(grams[0]), *grams], axis=0)
+
+    inner, edge = -(-INNER * bins // BINS), -(-EDGE * bins // BINS)
+    spans = [(start, start + inner) for start in range(bins - inner + 1)]
+    spans += [(0, n) for n in range(edge, inner)]
+    spans += [(bins - n, bins) for n in range(edge, inner)]
+    first, last = np.array(spans).T
+    sizes, axes = np.linalg.eigh(running[last] - running[first])
+    counts = cuts[last] - cuts[first]
+    flat = sizes < 1e-12 * counts[:, None]
+    flat &= counts[:, None] >= max(15, 3 * len(own))
+    if not flat.any():
+        return None
+    null = np.zeros((bins, rows.n_curves, rows.n_curves))
+    for span in np.flatnonzero(flat.any(axis=1)):
+        directions = np.zeros((rows.n_curves, flat[span].sum()))
+        directions[own] = axes[span][:, flat[span]]
+        null[first[span] : last[span]] += directions @ directions.T
+    middles = (spread.values[cuts[1:-1] - 1] + spread.values[cuts[1:-1]]) / 2
+    return Blind(index, np.concatenate([[0.0], middles, [1.0]]), null)
