@@ -1,0 +1,131 @@
+"""What a reader of a fit should know about its data and its smoothing, in words."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svcmstats.design import Index
+from svcmstats.fit import Fit
+from svcmstats.inference.errors import ErrorModel
+from svcmstats.inference.series import Series
+from svcmstats.inference.tests import wald_test
+from svcmstats.kernel.engine import KernelFit
+from svcmstats.problem import Problem
+
+# A regressor that is zero in all but fewer rows than this cannot carry a curve.
+FEW_ROWS = 15
+
+
+def format_range(index: Index, low: float, high: float) -> str:
+    """Write a range on the unit scale as ``"u from 0.1 to 0.5"``."""
+    ends = index.from_unit([low, high])
+    if index.kind == "numeric":
+        # Enough digits to tell the ends apart, however far they are from zero.
+        size = np.abs(ends).max() / max(ends[1] - ends[0], 1e-3 * index.span)
+        ends = [f"{end:.{3 + int(np.log10(max(size, 1)))}g}" for end in ends]
+    elif index.span > 30:
+        ends = [str(end).removesuffix(" 00:00:00") for end in ends.round("D")]
+    return f"{index.name} from {ends[0]} to {ends[1]}"
+
+
+def sparse_data(problem: Problem) -> list[str]:
+    """Name each curve that the data leave unknown somewhere, or barely touch."""
+    design, messages = problem.design, []
+    for position, (curve, x) in enumerate(zip(design.curves, design.x, strict=True)):
+        index = design.indices[curve.index]
+        if stretches := problem.support.stretches(position):
+            ranges = " and ".join(format_range(index, *each) for each in stretches)
+            messages.append(
+                f"{curve.label} is not identified for {ranges}, where "
+                f"{curve.regressor} is zero or moves with other varying terms. The "
+                "curve is NaN there."
+            )
+        active = np.count_nonzero(x)
+        if active < min(FEW_ROWS, design.nobs / 4):
+            u = design.u[curve.index, x != 0]
+            messages.append(
+                f"{curve.label} rests on only {active} rows, with "
+                f"{format_range(index, u.min(), u.max())}. Consider making "
+                f"{curve.regressor} a constant term."
+            )
+    return messages
+
+
+def gaps(problem: Problem, index: int) -> list[tuple[float, float]]:
+    """Return the long empty stretches within the bulk of an index."""
+    spread = problem.rows.spreads[index]
+    values = spread.distinct[spread.in_bulk(spread.distinct)]
+    least = max(0.15 * spread.width, 15 * spread.spacing)
+    return [(values[i], values[i + 1]) for i in np.flatnonzero(np.diff(values) > least)]
+
+
+def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
+    """Describe gaps, outliers, centring, and searches that ended on a limit."""
+    design, rows, notes = problem.design, problem.rows, []
+    for position, index in enumerate(design.indices):
+        spread = rows.spreads[position]
+        notes += [
+            f"No rows have {format_range(index, *gap)}; curves there are interpolated."
+            for gap in gaps(problem, position)
+        ]
+        if spread.width < 1:
+            count = np.count_nonzero(~spread.in_bulk(spread.values))
+            notes.append(
+                f"Curves are shown for {format_range(index, *spread.bulk)}. "
+                f"{_rows(count)} far outside this range."
+            )
+    is_kernel = isinstance(fit, KernelFit)
+    if is_kernel and (count := np.count_nonzero(fit.sparse)):
+        notes.append(
+            f"{_rows(count)} where the index is sparse; the bandwidth is widened there."
+        )
+    for position, curve in enumerate(design.curves):
+        if curve.centred:
+            notes.append(
+                f"{curve.label} is centred to a mean of zero; the earlier curve of "
+                f"{curve.regressor} holds their shared level."
+            )
+        if not is_kernel and rows.scaling.centre[position]:
+            notes.append(
+                f"{curve.regressor} lies far from zero, so the varying intercept is "
+                "smoothed at its mean."
+            )
+    if fit.search.bound == "upper":
+        notes.append("The search ended on its widest bandwidth: curves are near lines.")
+    if fit.search.bound == "lower":
+        notes.append(
+            "The search ended on the least smoothing it allows. A curve may jump, or "
+            "the errors may be correlated (see cov_type)."
+        )
+    if not fit.search.converged:
+        notes.append("The search for the smoothing did not converge.")
+    return notes
+
+
+def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
+    """Say so if the response clearly depends on an index that has no ``vc(1, u)``."""
+    design, notes = problem.design, []
+    for position, index in enumerate(design.indices):
+        own = (
+            x
+            for c, x in zip(design.curves, design.x, strict=True)
+            if c.index == position
+        )
+        if any(x[0] == x[-1] and x.min() == x.max() for x in own):
+            continue
+        series = Series.from_rows(problem.rows.with_varying_intercept(position), errors)
+        pvalue = wald_test(series, [0], "constant").pvalue
+        if pvalue < 0.001:
+            formula = problem.source.formula
+            fix = "Add a column of ones to exog_varying."
+            if formula:
+                fix = f"Use: {formula} + vc(1, {index.name})"
+            notes.append(
+                f"{design.response} depends on {index.name} itself (p = {pvalue:.1g}), "
+                f"which biases the curves. {fix}"
+            )
+    return notes
+
+
+def _rows(count: int | np.integer) -> str:
+    return "1 row lies" if count == 1 else f"{count} rows lie"

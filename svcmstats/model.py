@@ -1,0 +1,192 @@
+"""The model, as users build it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from svcmstats import caveats
+from svcmstats.design import ArraySource, FormulaSource, caller_namespace
+from svcmstats.exceptions import ConvergenceWarning, SparseDataWarning, warn
+from svcmstats.options import FitOptions
+from svcmstats.problem import Problem
+from svcmstats.results import SVCMResults
+
+
+class SVCM:
+    """A semivarying coefficient model, ``y = sum a_l(u) x_l + z'b + e``.
+
+    This constructor takes arrays, and adds no intercept. Most users want
+    `from_formula`.
+
+    Parameters
+    ----------
+    endog : array_like of shape (n,)
+        The response.
+    exog_varying : array_like of shape (n, p)
+        The regressors whose coefficients vary.
+    index : array_like of shape (n,)
+        What they vary with: numbers, dates, periods or timedeltas.
+    exog : array_like of shape (n, q), optional
+        The regressors with constant coefficients.
+    weights, missing
+        As in `from_formula`.
+
+    Examples
+    --------
+    >>> import svcmstats as svcm
+    >>> data = svcm.datasets.simulate("A", 200)
+    >>> model = svcm.SVCM(data.y, data[["x1"]], data.u, data[["x2", "x3"]])
+    >>> model.fit().params.round(1).to_dict()
+    {'x2': 1.0, 'x3': 0.5}
+    """
+
+    def __init__(
+        self,
+        endog: Any,
+        exog_varying: Any,
+        index: Any,
+        exog: Any = None,
+        *,
+        weights: Any = None,
+        missing: str = "drop",
+    ) -> None:
+        source = ArraySource(
+            endog, exog_varying, index, exog, weights=weights, missing=missing
+        )
+        self._problem = Problem.from_source(source)
+
+    @classmethod
+    def _from_problem(cls, problem: Problem) -> SVCM:
+        model = cls.__new__(cls)
+        model._problem = problem
+        return model
+
+    def __repr__(self) -> str:
+        name = self.formula or self.endog_names
+        return f"<SVCM {name!r}, {self._problem.design.nobs} rows>"
+
+    @property
+    def formula(self) -> str | None:
+        """The model's formula; None if it was built from arrays."""
+        return self._problem.source.formula
+
+    @property
+    def endog_names(self) -> str:
+        """The name of the response."""
+        return self._problem.design.response
+
+    @property
+    def exog_names(self) -> list[str]:
+        """The names of the regressors with constant coefficients."""
+        return list(self._problem.design.constants)
+
+    def fit(
+        self,
+        method: str | None = None,
+        *,
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        bw: Any = None,
+        kernel: str = FitOptions.kernel,
+        estimator: str = FitOptions.estimator,
+        widen: bool | None = None,
+        lam: Any = None,
+        knots: Any = None,
+        smoothing: str | None = None,
+    ) -> SVCMResults:
+        """Estimate the model.
+
+        Parameters
+        ----------
+        method : {"local_linear", "spline"}, optional
+            The default is local linear where that supports the model.
+        cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
+            Governs every error, band and test, and the choice of smoothing. The
+            default is HAC if the index is a date or period, and otherwise HC3.
+        cov_kwds : mapping, optional
+            For clusters, ``groups``: a column, or a list of two. For HAC, ``maxlags``
+            and ``time``. For both, statsmodels' ``use_correction``.
+        bw : float or Timedelta, optional
+            Local linear: the Gaussian kernel's standard deviation or Epanechnikov's
+            half-width, in the index's units. The default is to cross-validate.
+        kernel : {"gaussian", "epanechnikov"}
+        estimator : {"profile", "average", "semilocal"}
+            Local linear: how to estimate the constants.
+        widen : bool, optional
+            Local linear: whether windows grow where the index is sparse. By default
+            they do if `bw` is cross-validated, or if isolated rows defeat it.
+        lam : float or mapping from curve to float, optional
+            Spline: the lambda of Kim's (3), with the index mapped to [0, 1]. Those
+            not given are chosen.
+        knots : int, array_like or mapping from index to either, optional
+            Spline: the number of knots to put at quantiles, or their positions.
+        smoothing : {"gcv", "reml", "cv"}, optional
+            Spline: how to choose `lam`. The default is modified GCV, or under cluster
+            or HAC errors cross-validation over whole clusters or time blocks.
+
+        Returns
+        -------
+        SVCMResults
+
+        References
+        ----------
+        Fan and Huang (2005), Bernoulli 11, 1031-1057.
+        Kim (2013), Computational Statistics and Data Analysis,
+        doi:10.1016/j.csda.2013.01.006.
+
+        Examples
+        --------
+        >>> import svcmstats as svcm
+        >>> data = svcm.datasets.simulate("A", 200, c=2)
+        >>> res = svcm.from_formula("y ~ 0 + vc(x1, u) + x2 + x3", data).fit("spline")
+        >>> res.params.round(1).to_dict()
+        {'x2': 1.0, 'x3': 0.5}
+        """
+        problem = self._problem.with_errors(cov_type, cov_kwds)
+        options = FitOptions(
+            method, bw, kernel, estimator, widen, lam, knots, smoothing
+        )
+        fit = problem.fit(options)
+        for message in caveats.sparse_data(problem):
+            warn(message, SparseDataWarning)
+        if not fit.search.converged:
+            warn(
+                "The fit did not converge. Try another smoothing=, or give lam.",
+                ConvergenceWarning,
+            )
+        return SVCMResults(self, problem, options, fit)
+
+
+def from_formula(
+    formula: str, data: Any, *, weights: Any = None, missing: str = "drop"
+) -> SVCM:
+    """Build a model from a formula.
+
+    Parameters
+    ----------
+    formula : str
+        Anything that patsy takes, with ``vc(terms, index)`` for terms whose
+        coefficients vary, such as ``"y ~ vc(1 + x1, u) + x2"``.
+    data : pandas.DataFrame, polars.DataFrame or dict
+    weights : str, Series or array_like, optional
+        The weights of weighted least squares. A Series is aligned by label.
+    missing : {"drop", "raise"}
+        What to do with rows that lack a value the model uses.
+
+    Returns
+    -------
+    SVCM
+
+    Examples
+    --------
+    >>> import svcmstats as svcm
+    >>> boston = svcm.datasets.boston.load()
+    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT) + PTRATIO", boston).fit()
+    >>> list(res.edf.index)
+    ['vc(1, LSTAT)', 'vc(RM, LSTAT)']
+    """
+    source = FormulaSource(
+        formula, data, weights=weights, missing=missing, namespace=caller_namespace()
+    )
+    return SVCM._from_problem(Problem.from_source(source))

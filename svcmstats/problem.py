@@ -1,0 +1,201 @@
+"""A design with its error model, and the choice of an engine to fit it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.design import Design, Source
+from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.fit import Fit, Search
+from svcmstats.inference.errors import N_FOLDS, ErrorModel
+from svcmstats.inference.series import Series
+from svcmstats.inference.support import Support
+from svcmstats.kernel.bandwidth import choose_bandwidth
+from svcmstats.kernel.engine import KernelFit, fit_kernel
+from svcmstats.kernel.estimators import ESTIMATORS
+from svcmstats.kernel.windows import KERNELS, Bandwidth
+from svcmstats.options import (
+    FitOptions,
+    read_bandwidth,
+    read_errors,
+    read_knots,
+    read_lam,
+)
+from svcmstats.rows import Rows
+from svcmstats.spline.engine import SplineFit, SplineOptions, fit_spline
+from svcmstats.spline.search import NAMES
+
+METHOD_OPTIONS = {
+    "local_linear": ("bw", "kernel", "estimator", "widen"),
+    "spline": ("lam", "knots", "smoothing"),
+}
+# The features of a model that each method can fit.
+METHOD_FEATURES = {
+    "local_linear": set(),
+    "spline": {"several indices", "no vc term"},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Everything that fits of one model to one sample share.
+
+    Attributes
+    ----------
+    source : Source
+    assumed : ErrorModel
+        With its groups in the design's order.
+    """
+
+    source: Source
+    assumed: ErrorModel
+
+    @classmethod
+    def from_source(cls, source: Source) -> Problem:
+        """Take the safe error model for the design."""
+        return cls(*read_errors(source, None, None))
+
+    def with_errors(
+        self, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
+    ) -> Problem:
+        """Change the error model, unless neither argument is given."""
+        if cov_type is None and not cov_kwds:
+            return self
+        source, assumed = read_errors(self.source, cov_type, cov_kwds)
+        return replace(self, source=source, assumed=assumed)
+
+    def with_varying(self, terms: Sequence[str]) -> Problem:
+        """Let exactly these terms vary, on the same rows and with the same errors."""
+        source = self.source.with_varying(terms)
+        return self if source is self.source else replace(self, source=source)
+
+    @property
+    def design(self) -> Design:
+        """The model's numbers."""
+        return self.source.design
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The design, sorted and standardised."""
+        return Rows.from_design(self.design)
+
+    @cached_property
+    def errors(self) -> ErrorModel:
+        """The error model, for the sorted rows."""
+        return self.assumed.reorder(self.rows.order)
+
+    @cached_property
+    def support(self) -> Support:
+        """Where the data identify the curves."""
+        return Support.from_rows(self.rows)
+
+    @cached_property
+    def series(self) -> Series:
+        """The unpenalised fit that tests and robust selection use."""
+        return Series.from_rows(self.rows, self.errors)
+
+    def shares(self, fit: Fit, curve: int) -> Floats:
+        """Return each sorted row's weight in an average of a curve over the sample."""
+        shares = fit.sample_shares
+        if not self.support.stretches(curve):
+            return shares
+        u = self.rows.u[self.rows.index_of[curve]]
+        known = shares * self.support.known(curve, u)
+        return known / known.sum() if known.any() else shares
+
+    @property
+    def features(self) -> set[str]:
+        """The model's features that not every method supports."""
+        design = self.design
+        has = {
+            "several indices": len(design.indices) > 1,
+            "no vc term": not design.curves,
+        }
+        return {feature for feature, present in has.items() if present}
+
+    def choose_method(self, options: FitOptions) -> str:
+        """Return the method to use, once it is known to suit the model and options."""
+        able = [m for m, known in METHOD_FEATURES.items() if self.features <= known]
+        method = able[0]
+        if options.method is not None:
+            method = check_choice("method", options.method, tuple(METHOD_OPTIONS))
+        lacking = " or ".join(sorted(self.features - METHOD_FEATURES["local_linear"]))
+        if not self.design.curves:
+            for names in METHOD_OPTIONS.values():
+                if given := options.given(names):
+                    raise OptionError(
+                        f"{given[0]} does not apply: no coefficient varies."
+                    )
+            return "spline"
+        if method not in able:
+            raise OptionError(
+                f"method={method!r} cannot fit a model with {lacking}. Use "
+                f"method={able[0]!r}."
+            )
+        for other, names in METHOD_OPTIONS.items():
+            if other != method and (given := options.given(names)):
+                advice = f"Pass method={other!r}" if other in able else "Leave it out"
+                reason = "" if other in able else f", which cannot fit {lacking}"
+                raise OptionError(
+                    f"{given[0]} is an option of method={other!r}{reason}. {advice}; "
+                    f"method={method!r} takes {', '.join(METHOD_OPTIONS[method])}."
+                )
+        return method
+
+    def fit(self, options: FitOptions) -> Fit:
+        """Fit by the method that `options` call for."""
+        if self.choose_method(options) == "spline":
+            return self.fit_spline(options)
+        return self.fit_kernel(options)
+
+    def fit_kernel(self, options: FitOptions) -> KernelFit:
+        """Fit by local linear smoothing."""
+        estimator = check_choice("estimator", options.estimator, tuple(ESTIMATORS))
+        bandwidth, search = self.bandwidth(options)
+        return fit_kernel(self.rows, bandwidth, estimator, search)
+
+    def bandwidth(self, options: FitOptions) -> tuple[Bandwidth, Search]:
+        """Return the bandwidth that `options` give, or else cross-validate one."""
+        kernel = KERNELS[check_choice("kernel", options.kernel, tuple(KERNELS))]
+        if options.widen not in (None, True, False):
+            raise OptionError(f"widen={options.widen!r} must be True, False or None.")
+        if options.bw is not None:
+            index = self.design.indices[0]
+            given = read_bandwidth(options.bw, kernel, options.widen, index, self.rows)
+            return given, Search()
+        if options.widen is False:
+            raise OptionError(
+                "widen=False needs a bw: cross-validation always widens its windows "
+                "where the index is sparse."
+            )
+        return choose_bandwidth(self.rows, kernel, self.errors.folds(self.rows))
+
+    def fit_spline(self, options: FitOptions) -> SplineFit:
+        """Fit by partial splines."""
+        return fit_spline(self.rows, self.spline_options(options))
+
+    def spline_options(self, options: FitOptions) -> SplineOptions:
+        """Check the spline options, and fill in their defaults."""
+        rows, lam = self.rows, read_lam(options.lam, self.design)
+        knots = read_knots(options.knots, self.design, rows)
+        smoothing = "cv" if self.errors.groups else "gcv"
+        if options.smoothing is not None:
+            smoothing = check_choice("smoothing", options.smoothing, tuple(NAMES))
+        if not np.isnan(lam).any():
+            if options.smoothing is not None:
+                raise OptionError(
+                    "smoothing has nothing to choose, since lam is given for every "
+                    "curve. Leave out one of the two."
+                )
+            return SplineOptions(lam, knots)
+        folds = self.errors.folds(rows) if smoothing == "cv" else None
+        if smoothing == "cv" and folds is None:
+            # Ranks that break ties by the response do not depend on the rows' order.
+            folds = np.lexsort([*rows.columns, rows.u[0]]).argsort() % N_FOLDS
+        return SplineOptions(lam, knots, smoothing, folds)
