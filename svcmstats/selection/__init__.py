@@ -1,0 +1,1 @@
+"""Which coefficients vary."""

@@ -1,0 +1,103 @@
+"""The terms that may vary, and a ranking of the models that they span."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import compress
+
+import numpy as np
+import pandas as pd
+
+from svcmstats._types import Bools, Floats, Ints
+from svcmstats.design import Design
+from svcmstats.design.formula import curve_label
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A design's curves, grouped so that a categorical term is one candidate.
+
+    Attributes
+    ----------
+    names : list of str
+        The terms. One that has curves on several indices appears once for each, as
+        ``vc(x, u)``.
+    term_of : ndarray of shape (p,)
+        Each curve's position in `names`.
+    """
+
+    names: list[str]
+    term_of: Ints
+
+    @classmethod
+    def from_design(cls, design: Design) -> Candidates:
+        """Group the curves by term and index."""
+        keys = [(curve.term, curve.index) for curve in design.curves]
+        distinct = list(dict.fromkeys(keys))
+        counts = Counter(term for term, _ in distinct)
+        names = [
+            term if counts[term] == 1 else curve_label(term, design.indices[index].name)
+            for term, index in distinct
+        ]
+        return cls(names, np.array([distinct.index(key) for key in keys], dtype=int))
+
+    @property
+    def members(self) -> Floats:
+        """Ones that mark each term's curves, with shape (terms, p)."""
+        return np.eye(len(self.names))[:, self.term_of]
+
+    def named(self, chosen: Bools) -> list[str]:
+        """Return the names of the chosen terms."""
+        return list(compress(self.names, chosen))
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """What a criterion makes of some models.
+
+    Attributes
+    ----------
+    models : ndarray of shape (m, terms)
+        Which terms vary in each model. The best comes first.
+    scores : ndarray of shape (m,)
+        Lower is better.
+    margins : ndarray of shape (terms,)
+        How far each term is from a tie, on the scale of the scores. It is positive
+        for the terms that vary in the best model.
+    search : str
+        Which models were tried, in words.
+    details : dict of ndarray of shape (m,)
+        Further columns for the table.
+    """
+
+    models: Bools
+    scores: Floats
+    margins: Floats
+    search: str
+    notes: tuple[str, ...] = ()
+    details: dict[str, Floats] = field(default_factory=dict)
+
+    @classmethod
+    def sort(
+        cls, models: Bools, scores: Floats, search: str, **details: Floats
+    ) -> Ranking:
+        """Rank the models, and weigh each term by the best model that differs on it."""
+        order = np.lexsort([models.sum(axis=1), scores])
+        models, scores = models[order], scores[order]
+        rivals = np.where(models != models[0], scores[:, None], np.inf).min(axis=0)
+        margins = (rivals - scores[0]) * np.where(models[0], 1, -1)
+        ordered = {name: values[order] for name, values in details.items()}
+        return cls(models, scores, margins, search, details=ordered)
+
+    def table(self, candidates: Candidates) -> pd.DataFrame:
+        """Return a row for each model."""
+        return pd.DataFrame(
+            {
+                "varying": [", ".join(candidates.named(row)) for row in self.models],
+                "constant": [", ".join(candidates.named(~row)) for row in self.models],
+                "criterion": self.scores,
+                "difference": self.scores - self.scores[0],
+                **self.details,
+            }
+        )

@@ -1,0 +1,168 @@
+"""What the BIC and the robust rule say about the curves of a fitted model."""
+
+from __future__ import annotations
+
+from bisect import bisect
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from svcmstats._types import Bools, Floats
+from svcmstats.design.partition import repartition
+from svcmstats.exceptions import OptionError
+from svcmstats.problem import Problem
+from svcmstats.selection.bic import bic
+from svcmstats.selection.candidates import Candidates
+from svcmstats.selection.robust import Evidence, weigh
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from svcmstats.results import SVCMResults
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    """Two verdicts on each curve. The curves of one term share their figures.
+
+    Attributes
+    ----------
+    bic_change : ndarray of shape (p,)
+        What making the curve's term constant adds to the BIC; NaN if there is none.
+    bic_varies : ndarray of shape (p,)
+        Whether it varies in the BIC's best partition.
+    evidence : ndarray of shape (p,)
+        The robust rule's log Bayes factor for varying.
+    varies : ndarray of shape (p,)
+        Whether `evidence` exceeds `threshold`.
+    bic_varying, varying : list of str
+        The terms that vary by each rule.
+    formula : str or None
+        The robust rule's model; None for a model built from arrays.
+    notes : list of str
+    """
+
+    bic_change: Floats
+    bic_varies: Bools
+    evidence: Floats
+    varies: Bools
+    bic_varying: list[str]
+    varying: list[str]
+    formula: str | None
+    notes: list[str]
+    threshold: float
+
+
+def diagnose(results: SVCMResults) -> Diagnostics:
+    """Judge each curve of a fit by the paper's BIC and by the robust rule."""
+    problem = results._problem
+    candidates = Candidates.from_design(problem.design)
+    size, term_of = len(candidates.names), candidates.term_of
+    changes, by_bic = np.full(size, np.nan), np.zeros(size, dtype=bool)
+    evidence, notes = Evidence(changes, np.nan, changes), []
+    if size:
+        evidence = weigh(problem, candidates)
+        if obstacle := _obstacle(problem):
+            notes.append(obstacle)
+        else:
+            criterion = bic(problem, results._fit, candidates)
+            changes, by_bic = criterion.changes(), criterion.rank(1).models[0]
+            notes += criterion.notes
+            if (by_bic != evidence.varies).any():
+                notes.append(_advice(problem, candidates, evidence, by_bic))
+    varying = candidates.named(evidence.varies)
+    return Diagnostics(
+        bic_change=changes[term_of],
+        bic_varies=by_bic[term_of],
+        evidence=evidence.log_factors[term_of],
+        varies=evidence.varies[term_of],
+        bic_varying=candidates.named(by_bic),
+        varying=varying,
+        formula=formula_with(problem, varying),
+        notes=notes,
+        threshold=evidence.threshold,
+    )
+
+
+def strength(evidence: float) -> str:
+    """Put a log Bayes factor for varying in words, on Kass and Raftery's scale."""
+    if np.isnan(evidence):
+        return "unknown"
+    words = ("none", "weak", "moderate", "strong", "very strong")
+    return words[bisect((0, 1, 3, 5), evidence)]
+
+
+def formula_with(problem: Problem, varying: list[str]) -> str | None:
+    """Return the formula in which exactly these terms vary."""
+    source = problem.source
+    if source.formula is None:
+        return None
+    return repartition(source._formula, varying, source.encoder.levels).text
+
+
+def bic_table(self: SVCMResults) -> pd.DataFrame:
+    """Return Noh and Van Keilegom's BIC for the partitions of the ``vc`` terms.
+
+    It comes from this fit's curves and bandwidth, with no refit. A spline's curves
+    are each charged as a Gaussian kernel of equal degrees of freedom.
+
+    Returns
+    -------
+    DataFrame
+        A row for each model, best first, with the terms that are ``varying`` and
+        ``constant``, the BIC as ``criterion``, and its ``difference`` from the best.
+        Past 12 terms only the leading models are listed, and past 20 they are found
+        stepwise.
+
+    References
+    ----------
+    Noh, H. and Van Keilegom, I. (2012). Efficient model selection in semivarying
+    coefficient models. ISBA Discussion Paper 2012/25, equations (2.3) to (2.5).
+
+    Examples
+    --------
+    >>> import svcmstats as svcm
+    >>> data = svcm.datasets.simulate("A", 200, c=2)
+    >>> res = svcm.from_formula("y ~ 0 + vc(x1 + x2 + x3, u)", data).fit()
+    >>> res.bic_table().varying[0]
+    'x1'
+    """
+    if obstacle := _obstacle(self._problem):
+        raise OptionError(f"{obstacle} Use model.select() to choose what varies.")
+    candidates = Candidates.from_design(self._design)
+    return bic(self._problem, self._fit, candidates).rank().table(candidates)
+
+
+def _obstacle(problem: Problem) -> str | None:
+    """Say why a fit has no BIC, if it has none."""
+    features = " and ".join(sorted(problem.features - {"several indices"}))
+    return f"The BIC is not defined for a model with {features}." if features else None
+
+
+def _advice(
+    problem: Problem, candidates: Candidates, evidence: Evidence, by_bic: Bools
+) -> str:
+    """Say which verdict to trust where they differ, and why."""
+    disputed = by_bic != evidence.varies
+    effect = evidence.design_effects[disputed].max()
+    if problem.errors.groups:
+        kind = "clustered" if problem.errors.kind == "cluster" else "serial"
+        reason = f"it allows for {kind} dependence, which the BIC takes for variation"
+        if not by_bic[disputed].all():
+            reason = f"it allows for {kind} dependence, and the BIC does not"
+    elif effect > 1.5:
+        reason = (
+            f"unequal error variances make these curves up to {effect:.1f} times as "
+            "noisy as the BIC assumes"
+        )
+    elif (np.abs(evidence.log_factors - evidence.threshold)[disputed] < 1).all():
+        reason = "it is right more often in simulations, though this is a close call"
+    elif not by_bic[disputed].any():
+        reason = "the BIC charges a gentle curve as much as a rough one, and misses it"
+    else:
+        reason = (
+            "it refits the other terms when it holds one constant; the BIC does not"
+        )
+    terms = ", ".join(candidates.named(disputed))
+    return f"The BIC and the robust rule differ on {terms}. Trust the latter: {reason}."
