@@ -1,0 +1,226 @@
+"""The plot of the varying coefficients."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from svcmstats import caveats
+from svcmstats._types import Floats
+from svcmstats.design import Curve, Design
+from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.inference.effects import constant_estimands
+from svcmstats.options import FitOptions, check_alpha, find_curves
+from svcmstats.reporting.cells import readable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from svcmstats.reporting.canvas import Canvas
+    from svcmstats.reporting.index_axis import IndexAxis
+    from svcmstats.results import SVCMResults
+
+BANDS = {
+    "both": ("simultaneous", "pointwise"),
+    "pointwise": ("pointwise",),
+    "simultaneous": ("simultaneous",),
+    "none": (),
+}
+
+
+def plot(
+    self: SVCMResults,
+    terms: str | Sequence[str] | None = None,
+    *,
+    band: str | None = "both",
+    alpha: float = 0.05,
+    deriv: int = 0,
+    at: Any = None,
+    constant: bool = True,
+    distribution: bool = True,
+    original_scale: bool | Callable[[Floats], Floats] = False,
+    labels: Mapping[str, str] | None = None,
+    legend: bool = True,
+    ax: Any = None,
+    ncols: int | None = None,
+    figsize: tuple[float, float] | None = None,
+) -> Figure:
+    """Plot each varying coefficient against its index, in the current style.
+
+    Parameters
+    ----------
+    terms : str or sequence of str, optional
+        The curves to draw, a panel each. The default is all of them.
+    band : {"both", "pointwise", "simultaneous", None}
+    alpha, deriv, at
+        As in `curves`. An index with at most 8 values is drawn as points at those.
+    constant : bool
+        Draw the estimate from the same model with every coefficient constant.
+    distribution : bool
+        Draw a histogram of the index along the axis.
+    original_scale : bool or callable
+        Show an index such as ``np.log(income)`` in the units of ``income``. For
+        transforms other than roots and logarithms, give the inverse function.
+    labels : mapping, optional
+        Words to show for columns or terms, such as ``{"RM": "rooms"}``.
+    legend : bool
+    ax : Axes, array of Axes or Figure, optional
+        An Axes for each curve, or an empty figure or subfigure to fill.
+    ncols : int, optional
+    figsize : (float, float), optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+
+    Examples
+    --------
+    >>> import svcmstats as svcm
+    >>> boston = svcm.datasets.boston.load()
+    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, np.log(LSTAT))", boston).fit()
+    >>> figure = res.plot(original_scale=True, labels={"RM": "rooms"})
+    >>> figure.axes[1].get_ylabel(), figure.axes[1].get_xlabel()
+    ('Coefficient on rooms', 'LSTAT')
+    """
+    from svcmstats.reporting import canvas
+
+    kinds = read_band(band, alpha)
+    chosen = choose_curves(self._design, terms)
+    axes = [index_axis(self, c, original_scale, labels) for c in chosen]
+    # Tables come first, so that a bad option leaves no empty figure open.
+    tables = [
+        [
+            curve_table(self, c, axis, at, alpha=alpha, band=kind, deriv=deriv)
+            for kind in kinds or ["pointwise"]
+        ]
+        for c, axis in zip(chosen, axes, strict=True)
+    ]
+    constants = constant_estimates(self) if constant and not deriv else {}
+    page = canvas.Canvas.make(len(chosen), ax, ncols, figsize)
+    for panel, position, axis, found in zip(
+        page.axes, chosen, axes, tables, strict=True
+    ):
+        curve, points = self._design.curves[position], axis.discrete and at is None
+        page.note("Estimate", draw_line(panel, found[0], 0, points))
+        for kind, table in reversed(list(zip(kinds, found, strict=False))):
+            outer = kind == "simultaneous" and len(kinds) > 1
+            handle = draw_band(panel, table, 0, points, outer)
+            page.note(f"{100 * (1 - alpha):g}% {kind}", handle)
+        lines = found[0].estimate.to_numpy()
+        limits = found[0][["lower", "upper"]].to_numpy().T if kinds else (lines, lines)
+        low, high = canvas.view(lines, *limits)
+        if curve.regressor in constants and not curve.centred:
+            level = constants[curve.regressor]
+            line = panel.axhline(level, color=canvas.ink(), linestyle="--", linewidth=1)
+            page.note("Constant estimate", line)
+            low, high = min(low, level), max(high, level)
+        canvas.set_view(panel, low, high, distribution)
+        panel.set_ylabel(canvas.text(curve_title(curve, labels, deriv), 28))
+        finish_panel(page, panel, self, position, axis, found[0].x, distribution)
+    return page.finish(legend)
+
+
+def read_band(band: str | None, alpha: float) -> tuple[str, ...]:
+    """Return the kinds of band to draw, the widest first."""
+    check_alpha(alpha)
+    return BANDS[check_choice("band", "none" if band is None else band, tuple(BANDS))]
+
+
+def choose_curves(design: Design, terms: str | Sequence[str] | None) -> list[int]:
+    """Return the positions of the curves to draw, of which there must be some."""
+    if not (chosen := find_curves(design, terms)):
+        raise OptionError(
+            "There is no curve to plot. Name at least one term of a model with vc(); "
+            "summary() shows constant coefficients."
+        )
+    return chosen
+
+
+def index_axis(
+    results: SVCMResults,
+    curve: int,
+    original_scale: bool | Callable[[Floats], Floats] = False,
+    labels: Mapping[str, str] | None = None,
+) -> IndexAxis:
+    """Return the horizontal axis of a curve."""
+    from svcmstats.reporting.index_axis import IndexAxis
+
+    index = results._design.curves[curve].index
+    spread = results._fit.rows.spreads[index]
+    return IndexAxis.make(
+        results._design.indices[index], spread, original_scale, labels
+    )
+
+
+def curve_table(
+    results: SVCMResults, curve: int, axis: IndexAxis, at: Any = None, **options: Any
+) -> pd.DataFrame:
+    """Return a curve's tidy table in order, with its positions on the axis as ``x``."""
+    if at is None and axis.discrete:
+        at = axis.index.from_unit(axis.spread.distinct)
+    table = results.curves(results._design.curves[curve].label, at, **options)
+    return table.assign(x=axis.place(table["at"])).sort_values("x")
+
+
+def curve_title(curve: Curve, labels: Mapping[str, str] | None, deriv: int = 0) -> str:
+    """Say in words what a curve is."""
+    name = readable(curve.regressor, labels)
+    title = name if curve.term == "Intercept" else f"Coefficient on {name}"
+    title = str((labels or {}).get(curve.label, title + " (centred)" * curve.centred))
+    return f"Slope of {title[0].lower()}{title[1:]}" if deriv else title
+
+
+def constant_estimates(results: SVCMResults) -> dict[str, float]:
+    """Fit the same rows, with the same weights, holding every coefficient constant."""
+    problem = results._problem.with_varying([])
+    values = constant_estimands(problem.fit(FitOptions())).value
+    return dict(zip(problem.design.constants, values, strict=True))
+
+
+def draw_line(ax: Axes, table: pd.DataFrame, style: int, points: bool) -> Any:
+    """Draw a table's estimates in the numbered style, as a line or as points."""
+    from svcmstats.reporting.canvas import DASHES, MARKERS, colour
+
+    look: dict[str, Any] = {"linestyle": DASHES[style % len(DASHES)]}
+    if points or len(table) == 1:
+        look = {"linestyle": "none", "marker": MARKERS[style % len(MARKERS)]}
+    x, y = table.x.to_numpy(), table.estimate.to_numpy()
+    return ax.plot(x, y, color=colour(style), zorder=2.2, **look)[0]
+
+
+def draw_band(
+    ax: Axes, table: pd.DataFrame, style: int, points: bool, faint: bool = False
+) -> Any:
+    """Draw a table's limits in the numbered style, as an area or as bars."""
+    from svcmstats.reporting.canvas import colour
+
+    limits = table[["x", "lower", "upper"]].to_numpy().T
+    if points or len(table) == 1:
+        thickness, opacity = (1.2, 1.0) if faint else (5.0, 0.45)
+        return ax.vlines(*limits, colour(style), linewidth=thickness, alpha=opacity)
+    opacity = 0.14 if faint else 0.26
+    return ax.fill_between(*limits, color=colour(style), alpha=opacity, linewidth=0)
+
+
+def finish_panel(
+    page: Canvas,
+    ax: Axes,
+    results: SVCMResults,
+    curve: int,
+    axis: IndexAxis,
+    shown: Any,
+    distribution: bool,
+) -> None:
+    """Show where the data lie and where they are silent, and label the axis."""
+    problem, index = results._problem, results._design.curves[curve].index
+    gaps = [] if axis.discrete else caveats.gaps(problem, index)
+    page.shade(ax, map(axis.place_unit, gaps), "No data")
+    unknown = problem.support.stretches(curve)
+    page.shade(ax, map(axis.place_unit, unknown), "Not identified", "xxx")
+    if distribution:
+        page.note("Distribution of the data", axis.distribution(ax))
+    axis.decorate(ax, np.asarray(shown))

@@ -1,0 +1,150 @@
+"""An index as the horizontal axis of a panel.
+
+This module loads matplotlib, so import it inside the function that needs it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+
+from svcmstats._types import Floats
+from svcmstats.design import Index
+from svcmstats.exceptions import OptionError
+from svcmstats.reporting import canvas
+from svcmstats.reporting.cells import readable
+from svcmstats.spread import Spread
+
+Inverse = Callable[[Floats], Floats]
+
+# An index with no more values than this is drawn as points; with no more than BINS,
+# its distribution has a bar for each value.
+FEW_VALUES, BINS = 8, 40
+_INVERSES: dict[str, Inverse] = {
+    "sqrt": np.square,
+    "cbrt": lambda u: u**3,
+    "log": np.exp,
+    "log1p": np.expm1,
+    "log2": np.exp2,
+    "log10": lambda u: 10**u,
+    "exp": np.log,
+    "arcsinh": np.sinh,
+}
+_UNITS = {"days": 1.0, "hours": 24.0, "minutes": 1440.0, "seconds": 86400.0}
+
+
+@dataclass(frozen=True)
+class IndexAxis:
+    """The map from an index's values to positions on an axis, and the axis's label."""
+
+    index: Index
+    spread: Spread
+    label: str
+    convert: Inverse = np.asarray
+
+    @classmethod
+    def make(
+        cls,
+        index: Index,
+        spread: Spread,
+        original_scale: bool | Inverse = False,
+        labels: Mapping[str, str] | None = None,
+    ) -> IndexAxis:
+        """Choose the units; `original_scale` undoes the formula's transform."""
+        if callable(original_scale):
+            if index.kind != "numeric":
+                raise OptionError(
+                    f"original_scale cannot transform {index.name}, which is no number."
+                )
+            inner = re.fullmatch(r"[\w.]+\((\w+)\)", index.name)
+            given = inner is None or index.name in (labels or {})
+            name = inner[1] if inner and not given else index.name
+            return cls(index, spread, readable(name, labels), original_scale)
+        if index.kind == "timedelta":
+            unit = next((u for u in _UNITS if index.span * _UNITS[u] > 3), "seconds")
+            label = f"{readable(index.name, labels)} ({unit})"
+            return cls(index, spread, label, lambda days: days * _UNITS[unit])
+        if not original_scale or re.fullmatch(r"[^()]+|Q\(.*\)", index.name):
+            return cls(index, spread, readable(index.name, labels))
+        found = re.fullmatch(r"(?:np\.|numpy\.)?(\w+)\((.*)\)", index.name)
+        if not found or found[1] not in _INVERSES:
+            raise OptionError(
+                f"original_scale=True can undo {', '.join(_INVERSES)}, but not "
+                f"{index.name}. Pass the inverse function as original_scale."
+            )
+        return cls(index, spread, readable(found[2], labels), _INVERSES[found[1]])
+
+    @property
+    def discrete(self) -> bool:
+        """Whether the index has too few values for a curve between them to be real."""
+        return len(self.spread.distinct) <= FEW_VALUES
+
+    def place(self, values: Any) -> Floats:
+        """Return the positions of values in the index's own units."""
+        if self.index.kind == "numeric":
+            return np.asarray(self.convert(np.asarray(values, dtype=float)))
+        if self.index.kind == "timedelta":
+            days = pd.TimedeltaIndex(values).to_numpy() / np.timedelta64(1, "D")
+            return self.convert(days)
+        return dates.date2num(pd.DatetimeIndex(values).values)
+
+    def place_unit(self, points: Any) -> Floats:
+        """Return the positions of points on the unit scale."""
+        return self.place(self.index.from_unit(points))
+
+    def decorate(self, ax: Axes, shown: Floats) -> None:
+        """Set the label, the ticks, and limits that hold the positions `shown`."""
+        ax.set_xlabel(canvas.text(self.label, 36))
+        if self.index.kind in ("datetime", "period"):
+            zone = self.index.timezone
+            ax.xaxis_date(zone)
+            locator = dates.AutoDateLocator(zone, minticks=3, maxticks=7)
+            ax.xaxis.set_major_locator(locator)
+            ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+        elif len(self.spread.distinct) <= BINS:
+            values = self.place_unit(self.spread.distinct)
+            if np.abs(values - values.round()).max() < 1e-6 * np.ptp(values):
+                whole = ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10])
+                ax.xaxis.set_major_locator(whole)
+        low, high = np.nanmin(shown), np.nanmax(shown)
+        if low < high:
+            margin = (0.08 if self.discrete else 0.015) * (high - low)
+            ax.set_xlim(low - margin, high + margin)
+
+    def distribution(self, ax: Axes) -> Any:
+        """Draw a low histogram along the axis, at a cost free of the rows' number."""
+        spread = self.spread
+        style: dict[str, Any] = {
+            "color": canvas.tint(ax, canvas.ink(), 0.42),
+            "transform": ax.get_xaxis_transform(),
+            "zorder": 2.45,
+        }
+        if len(spread.distinct) <= BINS:
+            ends = np.searchsorted(spread.values, spread.distinct, side="right")
+            counts, middles = np.diff(ends, prepend=0), self.place_unit(spread.distinct)
+            step = np.ptp(middles) / BINS
+        else:
+            # Bins that are even on the axis are uneven in a transformed index.
+            grid = np.linspace(*spread.bulk, 1001)
+            places = self.place_unit(grid)
+            shares = (places - places[0]) / (places[-1] - places[0])
+            cuts = np.interp(np.linspace(0, 1, BINS + 1), shares, grid)
+            counts = np.diff(np.searchsorted(spread.values, cuts + _NUDGE))
+            step = (places[-1] - places[0]) / BINS
+            middles = places[0] + step * (np.arange(BINS) + 0.5)
+        # Every bar that holds a row stays visible.
+        heights = canvas.STRIP * np.maximum(counts / counts.max(), 0.08 * (counts > 0))
+        corners = middles[:, None] + step * np.array([-0.42, -0.42, 0.42, 0.42])
+        outline = heights[:, None] * np.array([0, 1, 1, 0])
+        return ax.fill(corners.ravel(), outline.ravel(), linewidth=0, **style)[0]
+
+
+# The first and last bins hold the rows on their outer edges.
+_NUDGE = np.append(np.full(BINS, -1e-12), 1e-12)

@@ -1,0 +1,113 @@
+"""The curves of several fits in the same panels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from svcmstats._types import Floats
+from svcmstats.exceptions import OptionError
+from svcmstats.reporting import curve_plot
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def overlay(
+    results: Mapping[str, Any],
+    estimates: pd.DataFrame,
+    terms: str | Sequence[str] | None,
+    *,
+    band: str | None,
+    alpha: float,
+    distribution: bool,
+    original_scale: bool | Callable[[Floats], Floats],
+    labels: Mapping[str, str],
+    legend: bool,
+    layout: tuple[Any, int | None, tuple[float, float] | None],
+) -> Figure:
+    """Draw a panel for each curve that any fit has; see `Comparison.plot`."""
+    from svcmstats.reporting import canvas
+
+    kinds = curve_plot.read_band(band, alpha)
+    if len(kinds) > 1:
+        raise OptionError("An overlay takes band='pointwise', 'simultaneous' or None.")
+    options = {"alpha": alpha, "band": kinds[0] if kinds else "pointwise"}
+    panels = []
+    for owners in _curves(results, set(estimates.term), terms):
+        axes = {
+            name: curve_plot.index_axis(results[name], curve, original_scale, labels)
+            for name, curve in owners.items()
+        }
+        tables = {
+            name: curve_plot.curve_table(results[name], curve, axes[name], **options)
+            for name, curve in owners.items()
+        }
+        first = next(iter(owners))
+        panels.append((results[first], owners[first], axes[first], tables))
+
+    page = canvas.Canvas.make(len(panels), *layout)
+    page.entries = dict.fromkeys(results)  # the legend keeps the table's order
+    for ax, (fit, position, axis, tables) in zip(page.axes, panels, strict=True):
+        curve, views = fit._design.curves[position], []
+        shown = np.concatenate([table.x for table in tables.values()])
+        level = estimates[
+            (estimates.term == curve.regressor) & (estimates["index"] == "")
+        ]
+        levels = (
+            {} if curve.centred else dict(zip(level.model, level.estimate, strict=True))
+        )
+        # Fits with curves take the first styles, so that a solid line is a curve.
+        styles = sorted(results, key=lambda n: not any(n in p[3] for p in panels))
+        for style, name in enumerate(styles):
+            if name in tables:
+                table = tables[name]
+                if axis.discrete:  # side by side, not on top of each other
+                    place = list(tables).index(name) - (len(tables) - 1) / 2
+                    table = table.assign(x=table.x + 0.025 * place * np.ptp(shown))
+                handle = curve_plot.draw_line(ax, table, style, axis.discrete)
+                if kinds:
+                    curve_plot.draw_band(ax, table, style, axis.discrete, faint=True)
+                limits = table[["lower", "upper"] if kinds else ["estimate"] * 2]
+                views += canvas.view(table.estimate.to_numpy(), *limits.to_numpy().T)
+            elif name in levels:
+                ends = pd.DataFrame(
+                    {"x": [shown.min(), shown.max()], "estimate": levels[name]}
+                )
+                handle = curve_plot.draw_line(ax, ends, style, False)
+                views.append(levels[name])
+            else:
+                continue
+            page.entries[name] = page.entries[name] or handle
+        canvas.set_view(ax, min(views), max(views), distribution)
+        ax.set_ylabel(canvas.text(curve_plot.curve_title(curve, labels), 28))
+        curve_plot.finish_panel(page, ax, fit, position, axis, shown, distribution)
+    page.entries = {name: each for name, each in page.entries.items() if each}
+    return page.finish(legend)
+
+
+def _curves(
+    results: Mapping[str, Any], listed: set[str], terms: str | Sequence[str] | None
+) -> list[dict[str, int]]:
+    """Return, for each curve to draw, its position in each fit that has it."""
+    owners: dict[str, dict[str, int]] = {}
+    aliases: dict[str, set[str]] = {}
+    for name, fit in results.items():
+        curves = fit._design.curves if hasattr(fit, "test_curves") else ()
+        for position, curve in enumerate(curves):
+            if {curve.regressor, curve.label} & listed:
+                owners.setdefault(curve.label, {})[name] = position
+                aliases[curve.label] = {curve.label, curve.regressor, curve.term}
+    chosen = list(owners) if terms is None else []
+    for term in [terms] if isinstance(terms, str) else terms or []:
+        if not (found := [label for label in owners if term in aliases[label]]):
+            raise OptionError(f"{term!r} is not a curve. Choose from {list(owners)}.")
+        chosen += found
+    if not chosen:
+        raise OptionError(
+            "There is no curve to plot: none of these coefficients varies."
+        )
+    return [owners[label] for label in dict.fromkeys(chosen)]

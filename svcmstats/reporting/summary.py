@@ -1,0 +1,186 @@
+"""The summary of a fit."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from svcmstats.kernel.engine import KernelFit
+from svcmstats.options import check_alpha, format_width
+from svcmstats.reporting.cells import number
+from svcmstats.reporting.tables import Fact, Facts, Table
+from svcmstats.selection import diagnostics
+
+if TYPE_CHECKING:
+    from svcmstats.reporting.document import Summary
+    from svcmstats.results import SVCMResults
+
+METHODS = {
+    "local_linear": "Local linear",
+    "spline": "Partial spline",
+    "linear": "Linear",
+}
+TITLE = "Semivarying Coefficient Model Results"
+
+
+def summary(self: SVCMResults, alpha: float = 0.05, title: str = TITLE) -> Summary:
+    """Summarise the fit, its constants, its curves and the evidence that they vary.
+
+    Parameters
+    ----------
+    alpha : float
+        One less the confidence level of the constants' intervals.
+    title : str
+
+    Returns
+    -------
+    statsmodels.iolib.summary.Summary
+        With ``as_text``, ``as_html``, ``as_latex``, ``as_csv`` and ``as_markdown``.
+
+    Examples
+    --------
+    >>> import svcmstats as svcm
+    >>> boston = svcm.datasets.boston.load()
+    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT) + PTRATIO", boston).fit()
+    >>> [table.title for table in res.summary().tables[1:]]
+    ['Constant coefficients', 'Varying coefficients', 'Does each coefficient vary?']
+    """
+    from svcmstats.reporting.document import Summary
+
+    check_alpha(alpha)
+    blocks: list[Table | Facts] = [Facts(model_facts(self), fit_facts(self), title)]
+    notes = [f"Standard errors are {self._sandwich.errors.describe()}.", *self.notes]
+    if self._design.constants:
+        blocks.append(constants_table(self, alpha))
+    if self._design.curves:
+        evidence, reading = evidence_table(self)
+        blocks += [curves_table(self), evidence]
+        notes += reading
+    return Summary(blocks, notes)
+
+
+def model_facts(results: SVCMResults) -> list[Fact]:
+    """Say what was fitted, and how."""
+    fit, design = results._fit, results._design
+    facts = [("Dep. Variable", design.response), ("Method", METHODS[results.method])]
+    if isinstance(fit, KernelFit):
+        facts += [
+            ("Estimator", fit.estimator),
+            ("Kernel", fit.bandwidth.kernel.name.capitalize()),
+            ("Bandwidth", format_width(design.indices[0], fit.bandwidth.width)),
+        ]
+    if design.curves:
+        facts.append(("Smoothing", fit.search.criterion))
+    if len(design.indices) == 1:
+        facts.append(("Index", design.indices[0].name))
+    elif design.indices:
+        facts.append(("Indices", ", ".join(index.name for index in design.indices)))
+    if design.weights is not None:
+        facts.append(("Weighted", "yes"))
+    facts.append(("Covariance Type", results.cov_type))
+    if formula := results._problem.source.formula:
+        facts.append(("Formula", " ".join(formula.split())))
+    return facts
+
+
+def fit_facts(results: SVCMResults) -> list[Fact]:
+    """Count the rows and the parameters, and measure the fit."""
+    centring = "" if results.k_constant else " (uncentered)"
+    return [
+        ("No. Observations", number(results.nobs, "d")),
+        ("Rows Dropped", number(results._design.n_dropped, "d")),
+        ("Df Model", number(results.df_model, ".2f")),
+        ("Df Residuals", number(results.df_resid, ".2f")),
+        ("R-squared" + centring, number(results.rsquared, ".3f")),
+        ("Adj. R-squared" + centring, number(results.rsquared_adj, ".3f")),
+        ("Log-Likelihood", number(results.llf, ".2f")),
+        ("AIC", number(results.aic, ".1f")),
+        ("BIC", number(results.bic, ".1f")),
+    ]
+
+
+def constants_table(results: SVCMResults, alpha: float) -> Table:
+    """Tabulate the constant coefficients as statsmodels does."""
+    columns = results.params, results.bse, results.tvalues, results.pvalues
+    values = [each.tolist() for each in columns] + results.conf_int(
+        alpha
+    ).values.T.tolist()
+    specs = None, None, ".3f", ".3f", None, None
+    rows = [
+        [name, *map(number, row, specs)]
+        for name, *row in zip(results._design.constants, *values, strict=True)
+    ]
+    header = [
+        "",
+        "coef",
+        "std err",
+        "t",
+        "P>|t|",
+        f"[{alpha / 2:g}",
+        f"{1 - alpha / 2:g}]",
+    ]
+    return Table(header, rows, "Constant coefficients")
+
+
+def curves_table(results: SVCMResults) -> Table:
+    """Tabulate each curve's level, range and smoothness."""
+    found, lam = results.describe_curves(), results.lam
+    rows = [
+        [label, *map(number, row, [None, None, None, ".2f"])]
+        for label, row in zip(found.index, found.to_numpy().tolist(), strict=True)
+    ]
+    header = ["", *found.columns]
+    if lam is not None:
+        header.append("lambda")
+        rows = [[*row, number(x, ".2e")] for row, x in zip(rows, lam, strict=True)]
+    return Table(header, rows, "Varying coefficients")
+
+
+def evidence_table(results: SVCMResults) -> tuple[Table, list[str]]:
+    """Tabulate three answers to whether each curve varies, with how to read them."""
+    tests, found = results.test_curves(), diagnostics.diagnose(results)
+    design, rows = results._design, []
+    for i, (statistic, _, pvalue) in enumerate(tests.to_numpy().tolist()):
+        curve, change, evidence = (
+            design.curves[i],
+            found.bic_change[i],
+            found.evidence[i],
+        )
+        rows.append(
+            [
+                curve.regressor if len(design.indices) == 1 else curve.label,
+                number(statistic, ".2f"),
+                number(pvalue, ".3f"),
+                number(change, ".3f"),
+                "" if math.isnan(change) else _verdict(found.bic_varies[i]),
+                number(evidence, ".1f"),
+                diagnostics.strength(evidence),
+                _verdict(found.varies[i]),
+            ]
+        )
+    header = ["", "F", "P>F", "dBIC", "by BIC", "log BF", "evidence", "verdict"]
+    notes = ["F is the Wald test that the curve is constant."]
+    if not all(map(math.isnan, found.bic_change)):
+        notes[0] += (
+            " dBIC is what making it constant adds to Noh and Van Keilegom's BIC. In "
+            f"the partition with the best BIC, {_varying(found.bic_varying)}."
+        )
+    notes.append(
+        "The verdict, which follows the covariance type, is that "
+        f"{_varying(found.varying)}: a term does if its log Bayes factor (log BF) "
+        f"exceeds {found.threshold:.1f}."
+    )
+    notes += found.notes
+    if found.formula and not all(found.varies):
+        notes.append(f"Suggested model: {found.formula}")
+    return Table(header, rows, "Does each coefficient vary?", "lrrrlrl"), notes
+
+
+def _verdict(varies: bool) -> str:
+    return "varies" if varies else "constant"
+
+
+def _varying(names: list[str]) -> str:
+    if len(names) < 2:
+        return f"only {names[0]} varies" if names else "no coefficient varies"
+    return f"{', '.join(names[:-1])} and {names[-1]} vary"
