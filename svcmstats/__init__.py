@@ -2,8 +2,18 @@
 
 from svcmstats import datasets, exceptions
 from svcmstats.model import SVCM, from_formula
+from svcmstats.reporting.comparison import compare
 from svcmstats.results import SVCMResults
+from svcmstats.selection.selection import Selection
 
 __version__ = "0.1.0"
 
-__all__ = ["SVCM", "SVCMResults", "datasets", "exceptions", "from_formula"]
+__all__ = [
+    "SVCM",
+    "SVCMResults",
+    "Selection",
+    "compare",
+    "datasets",
+    "exceptions",
+    "from_formula",
+]

@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from svcmstats._types import Bools, Floats
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.influence import Influence
 from svcmstats.rows import Rows
 
@@ -99,6 +99,10 @@ class Fit(ABC):
     @abstractmethod
     def evaluate(self, at: Floats) -> Floats:
         """Return the curves, with shape (p, m), at indices of shape (k, m)."""
+
+    @abstractmethod
+    def held_out_change(self, folds: Ints) -> Floats:
+        """Return how each residual changes when the fit leaves out the row's fold."""
 
     def bias_variance(self, meat: Floats) -> Floats | float:
         """Return what smoothing bias adds to the summed squares of the influence."""

@@ -11,6 +11,7 @@ from svcmstats.exceptions import ConvergenceWarning, SparseDataWarning, warn
 from svcmstats.options import FitOptions
 from svcmstats.problem import Problem
 from svcmstats.results import SVCMResults
+from svcmstats.selection.selection import select
 
 
 class SVCM:
@@ -156,6 +157,8 @@ class SVCM:
                 ConvergenceWarning,
             )
         return SVCMResults(self, problem, options, fit)
+
+    select = select
 
 
 def from_formula(

@@ -32,6 +32,10 @@ from svcmstats.kernel.engine import KernelFit
 from svcmstats.options import FitOptions, check_alpha, check_count, find_curves
 from svcmstats.prediction import EDGE_SLACK, Prediction, Targets
 from svcmstats.problem import Problem
+from svcmstats.reporting import curve_plot, diagnostic_plots
+from svcmstats.reporting.report import report
+from svcmstats.reporting.summary import summary
+from svcmstats.selection.diagnostics import bic_table
 from svcmstats.spline.engine import SplineFit
 
 if TYPE_CHECKING:
@@ -498,6 +502,15 @@ class SVCMResults:
         found = effects.prediction(self._sandwich, targets.at, targets.regressors)
         noise = self._fit.scale * self._fit.rows.scaling.scale[-1] ** 2
         return Prediction(targets, found, noise)
+
+    # ------------------------------------ reports, written in their own modules
+
+    bic_table = bic_table
+    summary = summary
+    plot = curve_plot.plot
+    plot_diagnostics = diagnostic_plots.plot_diagnostics
+    plot_smoothing = diagnostic_plots.plot_smoothing
+    report = report
 
     # ------------------------------------------------------------------ private
 

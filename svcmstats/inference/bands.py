@@ -73,17 +73,17 @@ def curve_band(
                 standard_errors(sandwich.cov(plain)),
                 centre.value,
                 standard_errors(cov),
-                *_small_sample(sandwich, level, curve),
+                _local_dof(sandwich, level, curve),
             ]
         )
-    estimate, se, middle, spread, dof, inflation = np.hstack(parts)
+    estimate, se, middle, spread, dof = np.hstack(parts)
     tail = alpha / 2
     if simultaneous:
         grid = default_grid(fit, curve)
         if not np.array_equal(grid, at):
             cov = sandwich.cov(curve_estimands(fit, curve, grid, deriv, debias=True))
         tail = simultaneous_tail(cov, alpha)
-    margin = -special.stdtrit(dof, tail) * inflation * spread
+    margin = -special.stdtrit(dof, tail) * spread
     return Band(
         estimate,
         np.where(np.isnan(estimate), np.nan, se),
@@ -113,21 +113,15 @@ def simultaneous_tail(cov: Floats, alpha: float) -> float:
     return float(special.ndtr(-np.interp(-np.log(alpha), -np.log(escape), critical)))
 
 
-def _small_sample(
-    sandwich: Sandwich, estimands: Estimands, curve: int
-) -> tuple[Floats, Floats]:
-    """Return Student's degrees of freedom at each point, and a factor on the error.
+def _local_dof(sandwich: Sandwich, estimands: Estimands, curve: int) -> Floats:
+    """Return Student's degrees of freedom at each point.
 
-    A curve's value rests on the few units near it. Their residuals give a noisy
-    variance, and a low one, since the curve has already bent towards them.
+    A curve's value rests on the few units near it, whose residuals give a noisy
+    variance.
     """
-    fit, errors, ones = sandwich.fit, sandwich.errors, np.ones(len(estimands.value))
+    fit, errors = sandwich.fit, sandwich.errors
     plenty = errors.independent_units(fit.rows.nobs) > 2000 * fit.edf[curve]
     if errors.kind == "nonrobust" or plenty:
-        return sandwich.dof * ones, ones
+        return np.full(len(estimands.value), sandwich.dof)
     share = sandwich.concentration(estimands, curve).clip(1e-12, 0.4)
-    dof = np.minimum(1 / share - 1, sandwich.dof)
-    if not errors.groups:
-        return dof, ones
-    factor = 1 / (1 - share) / sandwich.correction(sandwich.coarsest)
-    return dof, np.sqrt(factor.clip(1))
+    return np.minimum(1 / share - 1, sandwich.dof)

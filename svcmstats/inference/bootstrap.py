@@ -43,7 +43,9 @@ def bootstrap_test(
         fit.solution.coefficients - found.scores.value @ loadings,
         fit.solution.inverse - loadings.T @ loadings,
     )
-    if not series.sandwich.errors.groups:
+    if series.sandwich.errors.groups:
+        residuals += series.sandwich.unbending
+    else:
         residuals /= np.sqrt(1 - leverage.clip(max=INTERPOLATED))
     groups = _units(series)
     sums = np.zeros((replicates, size))
@@ -52,6 +54,7 @@ def bootstrap_test(
             signs = rng.integers(0, 2, (replicates, len(scores)), dtype=np.int8) * 2 - 1
             sums += signs.astype(float) @ scores[:, :size]
             bar.update(len(scores))
+    sums *= np.sqrt(series.sandwich.shortfall(curves))
     explained = np.einsum("bi,bi->b", sums @ fit.solution.inverse, sums)
     simulated = statistic(
         sums @ loadings.T, (residuals @ residuals - explained).clip(0)

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from weakref import WeakKeyDictionary
@@ -22,14 +23,21 @@ class Sandwich:
     """Covariances of one fit's estimates under one model of the errors."""
 
     def __init__(self, fit: Fit, errors: ErrorModel) -> None:
-        self.fit, self.errors = fit, errors.with_lags(fit)
+        self.fit, self.errors = fit, errors
+        self._automatic_lags = errors.kind == "HAC" and errors.maxlags is None
+        if self._automatic_lags:
+            self.errors = errors.with_lags(fit.rows, self.residuals)
         self.dof = self.errors.dof(fit.df_resid)
         self._meats: WeakKeyDictionary[Influence, dict[object, Floats]]
         self._meats = WeakKeyDictionary()
 
     def __reduce__(self) -> tuple[type[Sandwich], tuple[Fit, ErrorModel]]:
         """Pickle without the caches."""
-        return Sandwich, (self.fit, self.errors)
+        errors = self.errors
+        return Sandwich, (
+            self.fit,
+            replace(errors, maxlags=None) if self._automatic_lags else errors,
+        )
 
     def cov(self, estimands: Estimands, *, bias: bool = True) -> Floats:
         """Return the estimates' covariance, with the engine's allowance for `bias`."""
@@ -54,6 +62,7 @@ class Sandwich:
         errors, nobs, df_resid = self.errors, self.fit.rows.nobs, self.fit.df_resid
         if groups is None:
             return nobs / df_resid if errors.kind == "HC1" else 1.0
+        df_resid += self._beyond_lines  # `unbending` has allowed for those
         if errors.kind == "HAC" and not errors.is_panel:
             return nobs / df_resid if errors.use_correction else 1.0
         if errors.use_correction is False:
@@ -66,13 +75,22 @@ class Sandwich:
         The units' shares in the response to a shift of the curve add up to one, and
         this is the sum of their squares.
         """
-        return _variances(
-            estimands.loadings, self.shift_meat(estimands.influence, curve)
-        )
+        meat = self._meat(estimands.influence, self.coarsest, curve)
+        return _variances(estimands.loadings, meat)
 
-    def shift_meat(self, influence: Influence, curve: int) -> Floats:
-        """Return the meat that a unit shift of a curve, in the user's units, gives."""
-        return self._meat(influence, self.coarsest, curve)
+    def shortfall(self, curves: Sequence[int]) -> float:
+        """Return the factor by which Bartlett's weights understate a slope's variance.
+
+        It holds if the slope's scores are an AR(1), and is 1 without automatic lags.
+        """
+        if not self._automatic_lags:
+            return 1.0
+        rows, rho, span = self.fit.rows, 0.0, (self.errors.maxlags or 0) + 1
+        for curve in curves:
+            u = rows.u[rows.index_of[curve]]
+            scores = self._shifts[curve] * (u - np.median(u)) * self.residuals
+            rho = max(rho, self.errors.persistence(scores * ~self.fit.sparse))
+        return 1 / max(1 - 2 * rho * (1 - rho**span) / (1 - rho**2) / span, 0.25)
 
     @property
     def coarsest(self) -> Groups | None:
@@ -80,14 +98,14 @@ class Sandwich:
         return min(self.errors.groups, key=lambda each: each.count, default=None)
 
     @cached_property
-    def shifts(self) -> Floats:
+    def _shifts(self) -> list[Floats]:
         """Each curve's regressor, net of the other regressors."""
         rows = self.fit.rows
         inverse = np.linalg.pinv(rows.gram[:-1, :-1], hermitian=True)
         directions = rows.scaling.transform[: rows.n_curves]
         duals = directions @ inverse
         duals /= np.einsum("ij,ij->i", duals, directions)[:, None]
-        return duals @ rows.columns[:-1]
+        return list(duals @ rows.columns[:-1])
 
     @cached_property
     def residuals(self) -> Floats:
@@ -98,8 +116,35 @@ class Sandwich:
         exact = fit.leverage > INTERPOLATED
         spare = np.where(exact, 1.0, 1 - fit.leverage)
         residuals = fit.residuals / spare ** {"HC2": 0.5, "HC3": 1}.get(kind, 0)
+        if self.errors.groups:
+            residuals += self.unbending
         residuals[exact] = np.sqrt(fit.scale)
         return residuals
+
+    @cached_property
+    def unbending(self) -> Floats | float:
+        """What to add to residuals, since curves bend towards each cluster's errors.
+
+        Leaving out the row's cluster overshoots by about as much as the plain residual
+        falls short, so this is half that change, as in HC2. A time block takes more,
+        as its neighbours still give it away. It fades as the curves straighten, so
+        that for lines statsmodels' correction alone remains.
+        """
+        fit, folds = self.fit, self.errors.folds(self.fit.rows)
+        if folds is None or self._beyond_lines < 1e-6:
+            return 0.0
+        share = 3 / 4 if self.errors.kind == "HAC" else 1 / 2
+        return (
+            share
+            * min(self._beyond_lines, 1)
+            * fit.held_out_change(folds)
+            * ~fit.sparse
+        )
+
+    @cached_property
+    def _beyond_lines(self) -> float:
+        """The curves' degrees of freedom in excess of straight lines."""
+        return float((self.fit.edf - 2 + self.fit.rows.centred).clip(0).sum())
 
     @cached_property
     def _groupings(self) -> list[Groups | None]:
@@ -109,16 +154,12 @@ class Sandwich:
         cells = groups[0].codes.astype(np.int64) * groups[1].count + groups[1].codes
         return [*groups, Groups.from_values("", cells)]
 
-    @cached_property
-    def _multipliers(self) -> list[Floats]:
-        return list(self.shifts)
-
     def _meat(
         self, influence: Influence, groups: Groups | None, shift: int | None = None
     ) -> Floats:
         known = self._meats.setdefault(influence, {})
         if (groups, shift) not in known:
-            multiplier = self.residuals if shift is None else self._multipliers[shift]
+            multiplier = self.residuals if shift is None else self._shifts[shift]
             known[groups, shift] = meat(
                 influence, multiplier, groups, self.errors.maxlags or 0
             )

@@ -8,7 +8,6 @@ from functools import cached_property
 import numpy as np
 
 from svcmstats._types import Floats, Ints
-from svcmstats.fit import Fit
 from svcmstats.rows import Rows
 
 COV_TYPES = ("nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC")
@@ -116,16 +115,17 @@ class ErrorModel:
             groups = max(self.groups, key=lambda each: _explained(each, rows.u[0]))
         return groups.codes % N_FOLDS
 
-    def with_lags(self, fit: Fit) -> ErrorModel:
-        """Choose HAC's lags, if open, by Andrews' (1991) rule for an AR(1)."""
-        if self.kind != "HAC" or self.maxlags is not None:
-            return self
-        time, persistence = self.groups[0], 0.0
-        for column in fit.rows.columns[:-1]:
-            scores = np.bincount(time.codes, column * fit.residuals)
-            rho = scores[1:] @ scores[:-1] / (scores @ scores or 1.0)
-            persistence = max(persistence, min(abs(float(rho)), 0.97))
-        alpha = (2 * persistence / (1 - persistence**2)) ** 2
+    def persistence(self, scores: Floats) -> float:
+        """Return the first autocorrelation of the scores' totals by period."""
+        totals = np.bincount(self.groups[0].codes, scores)
+        rho = totals[1:] @ totals[:-1] / (totals @ totals or 1.0)
+        return float(np.clip(rho, -0.97, 0.97))
+
+    def with_lags(self, rows: Rows, residuals: Floats) -> ErrorModel:
+        """Choose HAC's lags by Andrews' (1991) rule, for the most persistent score."""
+        time = self.groups[0]
+        rho = max(abs(self.persistence(x * residuals)) for x in rows.columns[:-1])
+        alpha = (2 * rho / (1 - rho**2)) ** 2
         andrews = 1.1447 * (alpha * time.count) ** (1 / 3)
         newey_west = 4 * (time.count / 100) ** (2 / 9)
         return replace(self, maxlags=int(min(max(andrews, newey_west), time.count / 4)))

@@ -51,6 +51,10 @@ class Series:
             row[place] = DAMPING * np.median(gram.diagonal()[place]).clip(1)
         criteria = Criteria(gram, damping, rows.nobs)
         fit = finish(system, criteria, np.zeros(rows.n_curves), Search())
+        if errors.kind == "HC3":
+            # Unpenalised, a row can reach a leverage near one, and HC3 would then
+            # let that one row drown every test.
+            errors = replace(errors, kind="HC2")
         return cls(fit, Sandwich(fit, errors))
 
     def knots(self, curve: int) -> Floats:
@@ -82,28 +86,7 @@ class Series:
 
     def robust_cov(self, estimands: Estimands, curves: Sequence[int]) -> Floats:
         """Return the covariance under the error model, for estimates about `curves`."""
-        return self.sandwich.cov(estimands, bias=False) * self.inflation(curves)
-
-    def inflation(self, curves: Sequence[int]) -> float:
-        """Return the factor that undoes the fit's bending towards each cluster.
-
-        It is one over one less the leverage of a cluster or time block on the
-        curves, in place of the usual correction.
-        """
-        fit, sandwich, size = self.fit, self.sandwich, self.fit.system.size
-        units = sandwich.errors.independent_units(fit.rows.nobs)
-        if not sandwich.errors.groups or units > 500 * fit.edf.max():
-            return 1.0
-        leverage = [
-            np.sum(
-                fit.solution.inverse
-                * sandwich.shift_meat(fit.influence, c)[:size, :size]
-            )
-            / (sandwich.shifts[c] @ sandwich.shifts[c])
-            for c in curves
-        ]
-        factor = 1 / (1 - min(float(np.mean(leverage)), 0.9))
-        return max(factor / sandwich.correction(sandwich.coarsest), 1.0)
+        return self.sandwich.cov(estimands, bias=False) * self.sandwich.shortfall(curves)
 
 
 def _n_panels(rows: Rows, errors: ErrorModel, index: int) -> int:
@@ -111,5 +94,5 @@ def _n_panels(rows: Rows, errors: ErrorModel, index: int) -> int:
     spare = rows.nobs - len(rows.z)
     panels = min(2 * rows.nobs**0.25, spare / (3 * max(rows.n_curves, 1)) - 1, 24)
     if errors.groups:
-        panels = min(panels, max(errors.independent_units(rows.nobs) / 5, 4))
+        panels = min(panels, max(errors.independent_units(rows.nobs) / 6, 4))
     return max(round(panels), 1)

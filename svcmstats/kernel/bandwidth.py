@@ -93,7 +93,7 @@ class Validation:
 
     def scores(self, widths: Floats) -> Floats:
         """Return each width's mean squared error; infinite if it cannot be fitted."""
-        rows, mesh = self.rows, self.moments.mesh
+        rows, mesh = self.rows, self.mesh
         # Widths share a pass over the rows, as far as memory allows.
         batch = max(2**22 // (len(mesh.nodes) * len(rows.columns) * rows.n_curves), 1)
         score = self._leave_one_out if self.folds is None else self._leave_folds_out
@@ -104,15 +104,18 @@ class Validation:
         return np.maximum(totals / self.scored.sum(), 1e-9)
 
     @cached_property
-    def moments(self) -> NodeMoments:
-        """The moments on a mesh just fine enough to rank bandwidths."""
+    def mesh(self) -> Mesh:
+        """A mesh just fine enough to rank bandwidths."""
         spread = self.rows.spreads[0]
-        if self.kernel.compact:
-            exact_below = 8 if len(spread.distinct) > 2000 else 2000
-            mesh = Mesh.regular(spread, self.narrowest / 2, 6, exact_below)
-        else:
-            mesh = Mesh.regular(spread, 2.5 * self.narrowest, 8, 8)
-        return NodeMoments.collect(self.rows, mesh, self.rows.n_curves)
+        if not self.kernel.compact:
+            return Mesh.regular(spread, 2.5 * self.narrowest, 8, 8)
+        exact_below = 8 if len(spread.distinct) > 2000 else 2000
+        return Mesh.regular(spread, self.narrowest / 2, 6, exact_below)
+
+    @cached_property
+    def moments(self) -> NodeMoments:
+        """The rows' moments on the mesh."""
+        return NodeMoments.collect(self.rows, self.mesh, self.rows.n_curves)
 
     @cached_property
     def scored(self) -> Bools:
@@ -132,7 +135,7 @@ class Validation:
 
     def _windows(self, width: float) -> Windows:
         bandwidth = Bandwidth(self.kernel, width, self.rows.spreads[0])
-        nodes = self.moments.mesh.nodes
+        nodes = self.mesh.nodes
         return Windows(bandwidth.widened(self.rows.n_curves), nodes, nodes)
 
     def _net_response(self, smooth: Floats) -> Floats:
@@ -144,7 +147,7 @@ class Validation:
         return np.append(-np.linalg.solve(damped, products[:-1, -1]), 1.0)
 
     def _leave_one_out(self, widths: Floats) -> Floats:
-        rows, p, mesh = self.rows, self.rows.n_curves, self.moments.mesh
+        rows, p, mesh = self.rows, self.rows.n_curves, self.mesh
         maps = np.empty((len(mesh.nodes), p, p + 1, len(widths)))
         nets = np.empty((len(widths), len(rows.columns) - p))
         for position, width in enumerate(widths):
@@ -169,33 +172,52 @@ class Validation:
             totals += np.einsum("wn,wn->w", errors, errors)
         return np.where(least > 1e-8, totals, np.inf)
 
+    def held_out_change(self) -> Floats:
+        """Return how leaving out its fold changes each residual, at `narrowest`."""
+        assert self.folds is not None
+        rows, p, mesh = self.rows, self.rows.n_curves, self.mesh
+        curves, whole, _ = self._fold_curves(self.narrowest)
+        maps = mesh.by_panel((whole[:, None] - curves).transpose(0, 2, 1))
+        change = np.empty(rows.nobs)
+        for block in blocks(rows.u[0], mesh, p * mesh.size):
+            by_fold = block.apply(maps, expand(rows.x[:, block.rows], block.basis))
+            change[block.rows] = np.take_along_axis(
+                by_fold, self.folds[None, block.rows], axis=0
+            )
+        return change * self.scored
+
     @cached_property
     def _fold_moments(self) -> tuple[Floats, Floats]:
         """The scored rows' moments, by node and fold, and their total."""
         assert self.folds is not None
-        rows, mesh = self.rows, self.moments.mesh
+        rows, mesh = self.rows, self.mesh
         moments = [
-            NodeMoments.collect(rows.subset(keep), mesh, rows.n_curves)
+            NodeMoments.collect(
+                rows.subset((self.folds == fold) & self.scored), mesh, rows.n_curves
+            )
             for fold in range(self.folds.max() + 1)
-            if (keep := (self.folds == fold) & self.scored).any()
         ]
         products = np.stack([each.products for each in moments], axis=1)
         return products, np.sum([each.total for each in moments], axis=0)
+
+    def _fold_curves(self, width: float) -> tuple[Floats, Floats, Floats]:
+        """Return the curves at the nodes without each fold, with all, and (-b, 1)."""
+        p, windows = self.rows.n_curves, self._windows(width)
+        products = self._fold_moments[0]
+        smooth = LocalFit.solve(windows.sums(self.moments.products, 2)).solution[:, :p]
+        net = self._net_response(smooth)
+        rest = self.moments.products[:, None] - products
+        rest = np.concatenate([rest[..., :p], rest[..., p:] @ net[:, None]], axis=3)
+        fit = LocalFit.solve(windows.sums(rest, 2).reshape(3, -1, p, p + 1))
+        return fit.solution[:, :p, 0].reshape(products.shape[:3]), smooth @ net, net
 
     def _leave_folds_out(self, widths: Floats) -> Floats:
         p = self.rows.n_curves
         products, total = self._fold_moments
         totals = np.empty(len(widths))
         for position, width in enumerate(widths):
-            windows = self._windows(width)
-            fit = LocalFit.solve(windows.sums(self.moments.products, 2))
-            net = self._net_response(fit.solution[:, :p])
-            gram, cross = products[..., :p], products[..., p:] @ net
-            held = np.concatenate([gram, cross[..., None]], axis=3)
-            sums = windows.sums(held.sum(axis=1, keepdims=True) - held, 2)
-            curves = LocalFit.solve(sums.reshape(3, -1, p, p + 1)).solution[:, :p, 0]
-            curves = curves.reshape(cross.shape)
-            fitted = np.einsum("nfij,nfj->nfi", gram, curves)
-            change = np.sum(curves * (fitted - 2 * cross))
+            curves, _, net = self._fold_curves(width)
+            fitted = np.einsum("nfij,nfj->nfi", products[..., :p], curves)
+            change = np.sum(curves * (fitted - 2 * products[..., p:] @ net))
             totals[position] = net @ total[p:, p:] @ net + change
         return np.where(totals > -1e-6 * self.rows.nobs, totals, np.inf)

@@ -10,6 +10,7 @@ import numpy as np
 from svcmstats._types import Floats, Ints
 from svcmstats.fit import Estimands, Fit, Search
 from svcmstats.influence import Features, PanelInfluence, StoredInfluence
+from svcmstats.kernel.bandwidth import Validation
 from svcmstats.kernel.estimators import ESTIMATORS, Constants
 from svcmstats.kernel.local import LocalFit, fit_at
 from svcmstats.kernel.mesh import Mesh, NodeMoments
@@ -80,6 +81,11 @@ class KernelFit(Fit):
         for block in blocks(spread.values, mesh, mesh.size):
             curves[:, order[block.rows]] = block.apply(matrices, block.basis)
         return curves
+
+    def held_out_change(self, folds: Ints) -> Floats:
+        """Return how each residual changes when the curves leave out the row's fold."""
+        kernel, width = self.bandwidth.kernel, self.bandwidth.width
+        return Validation(self.rows, kernel, width, folds).held_out_change()
 
     @cached_property
     def _features(self) -> Features:

@@ -46,8 +46,8 @@ class Kernel:
 
 
 KERNELS = {
-    "gaussian": Kernel("gaussian", False, 1.0, (2 * np.pi) ** -0.5, 1.25),
-    "epanechnikov": Kernel("epanechnikov", True, 2.214, 0.75, 1.5),
+    "gaussian": Kernel("gaussian", False, 1.0, (2 * np.pi) ** -0.5, 1.1),
+    "epanechnikov": Kernel("epanechnikov", True, 2.214, 0.75, 1.35),
 }
 
 

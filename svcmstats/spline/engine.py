@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from svcmstats.influence import Influence
 from svcmstats.moments import blocks
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import Quartics, SplineBasis
-from svcmstats.spline.criteria import Criteria, Solution
+from svcmstats.spline.criteria import FOLD_WEIGHT, Criteria, Solution
 from svcmstats.spline.knots import FEWEST_PANELS, default_knots, knot_ladder
 from svcmstats.spline.search import choose_lambdas
 from svcmstats.spline.system import System
@@ -67,16 +66,11 @@ class SplineFit(Fit):
     def estimands(
         self, at: Floats, regressors: Floats, deriv: int = 0, *, debias: bool = False
     ) -> Estimands:
-        """Return combinations of the coefficients, with their influence."""
+        """Return combinations of the coefficients; `bias_variance` allows for bias."""
         matrix = self.system.regressors(at, regressors, deriv)
-        return self.combinations(matrix, debias=debias)
-
-    def combinations(self, matrix: Floats, *, debias: bool = False) -> Estimands:
-        """Return combinations of the basis coefficients, with their influence."""
-        solution = self._rougher if debias else self.solution
         loadings = np.zeros((len(matrix), self.influence.size))
-        loadings[:, : self.system.size] = matrix @ solution.inverse
-        return Estimands(matrix @ solution.coefficients, self.influence, loadings)
+        loadings[:, : self.system.size] = matrix @ self.solution.inverse
+        return Estimands(matrix @ self.solution.coefficients, self.influence, loadings)
 
     def evaluate(self, at: Floats) -> Floats:
         """Return the curves at any number of points."""
@@ -97,9 +91,24 @@ class SplineFit(Fit):
         added[:size] = (noise / np.where(expected > 0, expected, 1)) @ penalties
         return np.diag(added)
 
-    @cached_property
-    def _rougher(self) -> Solution:
-        return self.solution
+    def held_out_change(self, folds: Ints) -> Floats:
+        """Return how each residual changes when the fit leaves out the row's fold.
+
+        This takes the regressors to be ``system``'s own. A fit that projects them,
+        as on fixed effects or instruments, needs its own version.
+        """
+        change = np.empty(self.rows.nobs)
+        for fold, part in enumerate(_split(self.system.rows, folds)):
+            own = folds == fold
+            part.y[:] = self.residuals[own]
+            system = replace(self.system, rows=part)
+            held = system.gram()
+            gram = self.criteria.gram - (1 - FOLD_WEIGHT) * held
+            gram[:, -1] = held[:, -1]
+            change[own] = system.fitted(
+                solve(replace(self.criteria, gram=gram), self.log_lambda).coefficients
+            )
+        return change
 
 
 def fit_spline(rows: Rows, options: SplineOptions) -> SplineFit:

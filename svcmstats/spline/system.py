@@ -108,6 +108,14 @@ class System:
             curves[curve] = self.bases[curve].curve(at[index], own)
         return curves
 
+    def fitted(self, coefficients: Floats) -> Floats:
+        """Return ``B @ coefficients``."""
+        local, dense_map = self.influence.pull(np.append(coefficients, 0.0)[:, None])
+        maps, fitted = local.transpose(0, 2, 1), np.empty(self.rows.nobs)
+        for block, expanded, dense in self.influence.features.walk():
+            fitted[block.rows] = block.apply(maps, expanded)[0] + dense_map[:, 0] @ dense
+        return fitted
+
     def residuals_and_leverage(
         self, coefficients: Floats, inverse: Floats
     ) -> tuple[Floats, Floats]:
