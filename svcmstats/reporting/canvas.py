@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from math import ceil
 from typing import Any
 
 import matplotlib as mpl
@@ -14,6 +15,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure, FigureBase
+from matplotlib.layout_engine import ConstrainedLayoutEngine
+from matplotlib.legend import Legend
+from matplotlib.transforms import blended_transform_factory
 
 from svcmstats._types import Floats
 from svcmstats.exceptions import OptionError
@@ -25,11 +29,16 @@ DASHES = ("-", "--", "-.", ":", (0, (5, 1.5, 1, 1.5, 1, 1.5)), (0, (9, 2)))
 MARKERS = "osD^vP"
 # The share of a panel's height that shows the index's distribution.
 STRIP = 0.08
+# The characters that fit along a panel's side.
+LABEL = 24
 
 
 def text(name: str, columns: int = 1000) -> str:
     """Wrap a label, and keep matplotlib from reading it as mathematics."""
-    lines = cells.wrap(cells.printable(name), columns)
+    name = cells.printable(name)
+    lines = cells.wrap(name, columns)
+    if len(lines) > 1 and len(lines[-1]) < 4:  # Leave no scrap on a line of its own.
+        lines = cells.wrap(name, columns - 4)
     if mpl.rcParams["text.usetex"]:
         return "\n".join(map(cells.latex, lines))
     label = "\n".join(lines)
@@ -61,11 +70,14 @@ class Canvas:
     ----------
     own : bool
         False if the user gave the axes, whose figure we then leave alone.
+    spare : int or None
+        The column of an empty cell in the last row, in which the legend costs no room.
     """
 
     figure: Any
     axes: list[Axes]
     own: bool
+    spare: int | None = None
     entries: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
@@ -90,18 +102,19 @@ class Canvas:
         if ncols is None:
             ncols = {4: 2}.get(count, 3 if count <= 12 else 4 if count <= 24 else 5)
         ncols = min(check_count("ncols", ncols, 1), count)
-        nrows = -(-count // ncols)
+        nrows = ceil(count / ncols)
         if ax is None:
             from matplotlib import pyplot
 
-            ax = pyplot.figure(layout="constrained")
+            ax = pyplot.figure(layout=_layout())
             ax.set_size_inches(figsize or _size(nrows, ncols))
         elif figsize is not None:
             raise OptionError("figsize does not apply when ax is given.")
         elif isinstance(ax, _Sheet):
             ax.set_size_inches(_size(nrows, ncols))
         grid = ax.add_gridspec(nrows, ncols)
-        return cls(ax, [ax.add_subplot(grid[i]) for i in range(count)], True)
+        spare = count % ncols or None
+        return cls(ax, [ax.add_subplot(grid[i]) for i in range(count)], True, spare)
 
     def note(self, label: str, handle: Any) -> None:
         """Enter an artist in the legend, unless its label is there already."""
@@ -114,16 +127,16 @@ class Canvas:
         label: str,
         hatch: str = "///",
     ) -> None:
-        """Hatch ranges of the horizontal axis, and fade what is drawn there."""
+        """Hatch ranges of the horizontal axis."""
         for low, high in ranges:
             span = ax.axvspan(
                 low,
                 high,
-                facecolor=(*tint(ax, ink(), 0), 0.55),
+                facecolor="none",
                 edgecolor=tint(ax, ink(), 0.25),
                 hatch=hatch,
                 linewidth=0,
-                zorder=2.4,
+                zorder=1.7,
             )
             self.note(label, span)
 
@@ -132,27 +145,33 @@ class Canvas:
         if self.own:
             self.figure.align_ylabels(self.axes)
         if legend and self.entries:
-            handles = list(self.entries.values())
-            labels = [text(label, 44) for label in self.entries]
+            labels = [text(label, 28) for label in self.entries]
             # Labels are set afterwards, or those that start with _ would be dropped.
-            blanks = ["-"] * len(handles)
-            if self.own:
-                letters = 72 * self.figure.bbox.width / self.figure.dpi / _font_size()
-                longest = max(len(line) for x in labels for line in x.split("\n"))
-                most = max(int(letters / (0.52 * longest + 4.5)), 1)
-                managed = self.figure.figure.get_constrained_layout()
-                box = self.figure.legend(
-                    handles,
-                    blanks,
-                    loc="outside lower center" if managed else "lower center",
-                    ncols=-(-len(labels) // -(-len(labels) // most)),
-                    frameon=False,
-                )
-            else:
-                box = self.axes[0].legend(handles, blanks, fontsize="small")
+            box = self._legend(labels, [*self.entries.values()], ["-"] * len(labels))
             for entry, label in zip(box.get_texts(), labels, strict=True):
                 entry.set_text(label)
         return self.figure.figure
+
+    def _legend(self, labels: list[str], *entries: Any) -> Legend:
+        if not self.own:
+            return self.axes[0].legend(*entries, fontsize="small")
+        lines = "\n".join(labels).split("\n")
+        if self.spare is not None and len(lines) <= 9:
+            # The middle of the cell, wherever the layout moves the panels.
+            anchor = blended_transform_factory(
+                self.axes[self.spare].transAxes, self.axes[-1].transAxes
+            )
+            place = {"bbox_to_anchor": (0.42, 0.5), "bbox_transform": anchor}
+            return self.figure.legend(*entries, loc="center", frameon=False, **place)
+        room = 72 * self.figure.bbox.width / self.figure.dpi / _font_size()
+        most = max(int(room / (0.5 * max(map(len, lines)) + 4)), 1)
+        managed = self.figure.figure.get_constrained_layout()
+        return self.figure.legend(
+            *entries,
+            loc="outside lower center" if managed else "lower center",
+            ncols=ceil(len(labels) / ceil(len(labels) / most)),
+            frameon=False,
+        )
 
 
 class _Sheet(Figure):
@@ -161,7 +180,7 @@ class _Sheet(Figure):
 
 def sheet() -> Figure:
     """Return a figure to pass as ``ax`` for a plot that is only to be saved."""
-    return _Sheet(layout="constrained")
+    return _Sheet(layout=_layout())
 
 
 def view(lines: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
@@ -181,12 +200,11 @@ def view(lines: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
     span, level = high - low, max(abs(low), abs(high))
     if span <= 1e-9 * level:  # a flat curve without noise
         return low - (0.1 * level or 1), high + (0.1 * level or 1)
-    bottom = min(
-        max(np.nanmin(lower), low - 0.3 * span), max(np.nanmin(lines), low - 2 * span)
-    )
-    top = max(
-        min(np.nanmax(upper), high + 0.3 * span), min(np.nanmax(lines), high + 2 * span)
-    )
+    bottom, top = np.nanmin(lower), np.nanmax(upper)
+    bottom = bottom if bottom > low - 0.35 * span else low - 0.1 * span
+    top = top if top < high + 0.35 * span else high + 0.1 * span
+    bottom = min(bottom, max(np.nanmin(lines), low - 2 * span))
+    top = max(top, min(np.nanmax(lines), high + 2 * span))
     return float(bottom), float(top)
 
 
@@ -198,6 +216,10 @@ def set_view(ax: Axes, low: float, high: float, strip: bool) -> None:
         ax.axhline(0, color=tint(ax, ink(), 0.45), linewidth=0.6, zorder=1.8)
 
 
+def _layout() -> ConstrainedLayoutEngine:
+    return ConstrainedLayoutEngine(w_pad=0.08, h_pad=0.06)
+
+
 def _font_size() -> float:
     size = mpl.rcParams["legend.fontsize"]
     return mpl.font_manager.FontProperties(size=size).get_size_in_points()
@@ -206,5 +228,5 @@ def _font_size() -> float:
 def _size(nrows: int, ncols: int) -> tuple[float, float]:
     """Return a size in inches that grows with the style's type."""
     scale = max(mpl.rcParams["font.size"], _font_size()) / 10
-    wide, tall = (5.4, 3.4) if nrows * ncols == 1 else (3.3, 2.5)
-    return scale * max(ncols * wide, 5.4), scale * (nrows * tall + 0.5)
+    wide, tall = (6.0, 3.3) if nrows * ncols == 1 else (3.25 if ncols < 3 else 2.9, 2.3)
+    return scale * max(ncols * wide, 6.0), scale * (nrows * tall + 0.5)

@@ -216,15 +216,15 @@ class Comparison:
         foot += [[str(k), *map(self._cell, v)] for k, v in self._extra.items()]
         notes = ["Standard errors in parentheses."]
         if self.to_frame()["index"].any():
-            notes.append(
-                "A varying coefficient is given as its average over the sample, with "
+            notes[0] += (
+                " A varying coefficient is given as its average over the sample, with "
                 "the p-value of the test that it is constant in brackets."
             )
         if self._stars:
             notes.append("* p<0.1, ** p<0.05, *** p<0.01.")
         header = ["", *self.results]
         table = Table(header, body + foot, align="lc", rules=[len(body)], fill=False)
-        return Summary([table], [" ".join(notes)], numbered=False)
+        return Summary([table], notes, numbered=False)
 
     def _term_rows(self, term: str) -> list[Row]:
         found = self._frame[self._frame.term == term]

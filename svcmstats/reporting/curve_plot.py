@@ -12,6 +12,7 @@ from svcmstats import caveats
 from svcmstats._types import Floats
 from svcmstats.design import Curve, Design
 from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.inference.bands import default_grid
 from svcmstats.inference.effects import constant_estimands
 from svcmstats.options import FitOptions, check_alpha, find_curves
 from svcmstats.reporting.cells import readable
@@ -108,7 +109,7 @@ def plot(
         page.note("Estimate", draw_line(panel, found[0], 0, points))
         for kind, table in reversed(list(zip(kinds, found, strict=False))):
             outer = kind == "simultaneous" and len(kinds) > 1
-            handle = draw_band(panel, table, 0, points, outer)
+            handle = draw_band(panel, table, points, outer)
             page.note(f"{100 * (1 - alpha):g}% {kind}", handle)
         lines = found[0].estimate.to_numpy()
         limits = found[0][["lower", "upper"]].to_numpy().T if kinds else (lines, lines)
@@ -119,7 +120,7 @@ def plot(
             page.note("Constant estimate", line)
             low, high = min(low, level), max(high, level)
         canvas.set_view(panel, low, high, distribution)
-        panel.set_ylabel(canvas.text(curve_title(curve, labels, deriv), 28))
+        panel.set_ylabel(canvas.text(curve_title(curve, labels, deriv), canvas.LABEL))
         finish_panel(page, panel, self, position, axis, found[0].x, distribution)
     return page.finish(legend)
 
@@ -159,10 +160,20 @@ def index_axis(
 def curve_table(
     results: SVCMResults, curve: int, axis: IndexAxis, at: Any = None, **options: Any
 ) -> pd.DataFrame:
-    """Return a curve's tidy table in order, with its positions on the axis as ``x``."""
+    """Return a curve's tidy table in order, with its positions on the axis as ``x``.
+
+    Unless `at` asks for them, the values inside a gap in the index are left blank.
+    """
+    found, blank = results._design.curves[curve], None
     if at is None and axis.discrete:
         at = axis.index.from_unit(axis.spread.distinct)
-    table = results.curves(results._design.curves[curve].label, at, **options)
+    elif at is None and (gaps := caveats.gaps(results._problem, found.index)):
+        grid = np.union1d(default_grid(results._fit, curve), np.ravel(gaps))
+        blank = np.any([(grid > low) & (grid < high) for low, high in gaps], axis=0)
+        at = axis.index.from_unit(grid)
+    table = results.curves(found.label, at, **options)
+    if blank is not None:
+        table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
     return table.assign(x=axis.place(table["at"])).sort_values("x")
 
 
@@ -185,25 +196,42 @@ def draw_line(ax: Axes, table: pd.DataFrame, style: int, points: bool) -> Any:
     """Draw a table's estimates in the numbered style, as a line or as points."""
     from svcmstats.reporting.canvas import DASHES, MARKERS, colour
 
-    look: dict[str, Any] = {"linestyle": DASHES[style % len(DASHES)]}
-    if points or len(table) == 1:
-        look = {"linestyle": "none", "marker": MARKERS[style % len(MARKERS)]}
     x, y = table.x.to_numpy(), table.estimate.to_numpy()
+    look: dict[str, Any] = {"linestyle": DASHES[style % len(DASHES)]}
+    marker, blank = MARKERS[style % len(MARKERS)], np.isnan([np.nan, *y, np.nan])
+    if points:
+        look = {"linestyle": "none", "marker": marker}
+    elif (alone := blank[:-2] & ~blank[1:-1] & blank[2:]).any():
+        # A line cannot show a value that has no neighbour.
+        look |= {"marker": marker, "markersize": 4, "markevery": alone}
     return ax.plot(x, y, color=colour(style), zorder=2.2, **look)[0]
 
 
 def draw_band(
-    ax: Axes, table: pd.DataFrame, style: int, points: bool, faint: bool = False
+    ax: Axes,
+    table: pd.DataFrame,
+    points: bool,
+    outer: bool = False,
+    style: int | None = None,
 ) -> Any:
-    """Draw a table's limits in the numbered style, as an area or as bars."""
-    from svcmstats.reporting.canvas import colour
+    """Draw a table's limits as an area or as bars.
+
+    A band is opaque and lies under the grid, so that it prints the same in every
+    format. Those that are given a `style` may overlap, and are translucent.
+    """
+    from svcmstats.reporting.canvas import colour, tint
 
     limits = table[["x", "lower", "upper"]].to_numpy().T
     if points or len(table) == 1:
-        thickness, opacity = (1.2, 1.0) if faint else (5.0, 0.45)
-        return ax.vlines(*limits, colour(style), linewidth=thickness, alpha=opacity)
-    opacity = 0.14 if faint else 0.26
-    return ax.fill_between(*limits, color=colour(style), alpha=opacity, linewidth=0)
+        if outer or style is not None:
+            return ax.vlines(*limits, colors=colour(style or 0), linewidth=1.2)
+        return ax.vlines(*limits, colors=[tint(ax, colour(), 0.5)], lw=5, zorder=2.1)
+    if style is not None:
+        return ax.fill_between(*limits, color=colour(style), alpha=0.14, linewidth=0)
+    shade, depth = (0.16, 0.4) if outer else (0.38, 0.45)
+    return ax.fill_between(
+        *limits, color=tint(ax, colour(), shade), lw=0.8, zorder=depth
+    )
 
 
 def finish_panel(
@@ -222,5 +250,10 @@ def finish_panel(
     unknown = problem.support.stretches(curve)
     page.shade(ax, map(axis.place_unit, unknown), "Not identified", "xxx")
     if distribution:
-        page.note("Distribution of the data", axis.distribution(ax))
+        spread, label = axis.spread, "Index distribution"
+        inside = np.searchsorted(spread.values, spread.bulk[1], side="right")
+        inside -= np.searchsorted(spread.values, spread.bulk[0])
+        if beyond := results.nobs - inside:
+            label += f" ({beyond:,} row{'s' * int(beyond > 1)} beyond the axis)"
+        page.note(label, axis.distribution(ax))
     axis.decorate(ax, np.asarray(shown))

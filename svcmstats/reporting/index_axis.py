@@ -105,7 +105,7 @@ class IndexAxis:
         if self.index.kind in ("datetime", "period"):
             zone = self.index.timezone
             ax.xaxis_date(zone)
-            locator = dates.AutoDateLocator(zone, minticks=3, maxticks=7)
+            locator = dates.AutoDateLocator(zone, minticks=3, maxticks=6)
             ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
         elif len(self.spread.distinct) <= BINS:

@@ -70,7 +70,7 @@ def overlay(
                     table = table.assign(x=table.x + 0.025 * place * np.ptp(shown))
                 handle = curve_plot.draw_line(ax, table, style, axis.discrete)
                 if kinds:
-                    curve_plot.draw_band(ax, table, style, axis.discrete, faint=True)
+                    curve_plot.draw_band(ax, table, axis.discrete, style=style)
                 limits = table[["lower", "upper"] if kinds else ["estimate"] * 2]
                 views += canvas.view(table.estimate.to_numpy(), *limits.to_numpy().T)
             elif name in levels:
@@ -83,7 +83,7 @@ def overlay(
                 continue
             page.entries[name] = page.entries[name] or handle
         canvas.set_view(ax, min(views), max(views), distribution)
-        ax.set_ylabel(canvas.text(curve_plot.curve_title(curve, labels), 28))
+        ax.set_ylabel(canvas.text(curve_plot.curve_title(curve, labels), canvas.LABEL))
         curve_plot.finish_panel(page, ax, fit, position, axis, shown, distribution)
     page.entries = {name: each for name, each in page.entries.items() if each}
     return page.finish(legend)

@@ -49,7 +49,7 @@ def summary(self: SVCMResults, alpha: float = 0.05, title: str = TITLE) -> Summa
 
     check_alpha(alpha)
     blocks: list[Table | Facts] = [Facts(model_facts(self), fit_facts(self), title)]
-    notes = [f"Standard errors are {self._sandwich.errors.describe()}.", *self.notes]
+    notes = fit_notes(self)
     if self._design.constants:
         blocks.append(constants_table(self, alpha))
     if self._design.curves:
@@ -99,6 +99,17 @@ def fit_facts(results: SVCMResults) -> list[Fact]:
     ]
 
 
+def fit_notes(results: SVCMResults) -> list[str]:
+    """Describe the errors, and what else to know about the fit."""
+    errors = results._sandwich.errors.describe()
+    return [f"Standard errors are {errors}.", *results.notes]
+
+
+def limit_headings(alpha: float) -> list[str]:
+    """Head the columns of a confidence interval as statsmodels does."""
+    return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
+
+
 def constants_table(results: SVCMResults, alpha: float) -> Table:
     """Tabulate the constant coefficients as statsmodels does."""
     columns = results.params, results.bse, results.tvalues, results.pvalues
@@ -110,15 +121,7 @@ def constants_table(results: SVCMResults, alpha: float) -> Table:
         [name, *map(number, row, specs)]
         for name, *row in zip(results._design.constants, *values, strict=True)
     ]
-    header = [
-        "",
-        "coef",
-        "std err",
-        "t",
-        "P>|t|",
-        f"[{alpha / 2:g}",
-        f"{1 - alpha / 2:g}]",
-    ]
+    header = ["", "coef", "std err", "t", "P>|t|", *limit_headings(alpha)]
     return Table(header, rows, "Constant coefficients")
 
 

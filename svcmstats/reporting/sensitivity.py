@@ -1,0 +1,95 @@
+"""How a fit's criterion and curves respond to its smoothing."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.exceptions import IdentificationError, OptionError
+from svcmstats.kernel.bandwidth import Validation
+from svcmstats.kernel.engine import KernelFit
+from svcmstats.spline.engine import SplineFit
+from svcmstats.spline.search import NAMES
+
+if TYPE_CHECKING:
+    from svcmstats.results import SVCMResults
+
+# Multiples of the bandwidth; the middle one is exactly 1.
+MULTIPLES = 2.0 ** (np.arange(-12, 13) / 5)
+# A spline's lambda goes as this power of its equivalent bandwidth (Silverman 1984).
+POWER = 4
+
+
+@dataclass(frozen=True)
+class Profile:
+    """A criterion's scores around the smoothing in use; NaN where it has none."""
+
+    name: str
+    xlabel: str
+    at: Floats
+    scores: Floats
+
+    @property
+    def used(self) -> tuple[float, float]:
+        """The fit's own smoothing and score."""
+        return self.at[len(self.at) // 2], self.scores[len(self.at) // 2]
+
+
+def criterion_profile(results: SVCMResults) -> Profile:
+    """Score the smoothing by the criterion that chose it, or that would have."""
+    fit, problem = results._fit, results._problem
+    if isinstance(fit, KernelFit):
+        index, folds = problem.design.indices[0], problem.errors.folds(fit.rows)
+        widths, kernel = fit.bandwidth.width * MULTIPLES, fit.bandwidth.kernel
+        scores = Validation(fit.rows, kernel, widths[0], folds).scores(widths)
+        scores *= fit.rows.scaling.scale[-1] ** 2
+        name = "Leave-one-out CV error" if folds is None else "Grouped CV error"
+        xlabel = "Bandwidth" if index.kind == "numeric" else "Bandwidth (days)"
+        at = widths * index.span
+    else:
+        assert isinstance(fit, SplineFit)
+        key = {words: key for key, words in NAMES.items()}.get(
+            fit.search.criterion, "gcv"
+        )
+        at, scores = MULTIPLES**POWER, np.full(len(MULTIPLES), np.nan)
+        for position, step in enumerate(np.log(at)):
+            with suppress(np.linalg.LinAlgError):
+                scores[position] = getattr(fit.criteria, key)(fit.log_lambda + step)[0]
+        scores -= np.nanmin(scores[np.isfinite(scores)], initial=np.inf)
+        name = f"Rise in {NAMES[key]} (deviance scale)"
+        xlabel = "Multiple of every lambda"
+    return Profile(name, xlabel, at, np.where(np.isfinite(scores), scores, np.nan))
+
+
+def neighbours(results: SVCMResults) -> dict[str, SVCMResults | None]:
+    """Refit at half and twice the smoothing; None where that cannot be done."""
+    fit, problem, given = results._fit, results._problem, results._options
+    if isinstance(fit, KernelFit):
+        widen = True if fit.bandwidth.min_rows else None
+        choices = {
+            f"{word} the bandwidth": replace(
+                given, bw=multiple * results.bw, widen=widen
+            )
+            for word, multiple in [("Half", 0.5), ("Twice", 2.0)]
+        }
+    else:
+        factor, lam = 2**POWER, results.lam
+        assert lam is not None
+        choices = {
+            label: replace(given, lam=lam * multiple, smoothing=None)
+            for label, multiple in [
+                (f"Lambda / {factor}", 1 / factor),
+                (f"Lambda \N{MULTIPLICATION SIGN} {factor}", factor),
+            ]
+        }
+    found: dict[str, SVCMResults | None] = dict.fromkeys(choices)
+    for label, options in choices.items():
+        with suppress(OptionError, IdentificationError):
+            found[label] = type(results)(
+                results.model, problem, options, problem.fit(options)
+            )
+    return found
