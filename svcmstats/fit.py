@@ -127,7 +127,11 @@ class Fit(ABC):
         """Put values of the curves, with shape (p, m), in the user's units."""
         p, scaling = self.rows.n_curves, self.rows.scaling
         level = scaling.transform[:p, p:] @ self.constants + scaling.shift[:p]
-        values = scaling.transform[:p, :p] @ curves
+        matrix = scaling.transform[:p, :p]
+        values = curves * matrix.diagonal()[:, None]
+        # Only a varying intercept takes in other curves: those of centred regressors.
+        for row, column in np.argwhere(matrix - np.diag(matrix.diagonal())):
+            values[row] += matrix[row, column] * curves[column]
         values += level[:, None]
         return values
 

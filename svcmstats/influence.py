@@ -15,7 +15,8 @@ import numpy as np
 from scipy import sparse
 
 from svcmstats._types import Floats, Ints
-from svcmstats.moments import Block, LocalBasis, blocks, expand, locate
+from svcmstats.moments import Block, LocalBasis, blocks, expand, locate, row_slices
+from svcmstats.threads import add_up, in_parts
 
 
 class Influence(Protocol):
@@ -45,8 +46,11 @@ class StoredInfluence:
 
     def gram(self, multiplier: Floats) -> Floats:
         """Sum the outer products of the vectors, each times its multiplier."""
-        scores = self.values * multiplier
-        return scores @ scores.T
+        gram = np.zeros((self.size, self.size))
+        for part in row_slices(len(multiplier), self.size):
+            scores = self.values[:, part] * multiplier[part]
+            gram += scores @ scores.T
+        return gram
 
     def sums(self, rows: Ints, bounds: Ints, multiplier: Floats) -> Floats:
         """Sum the multiplied vectors over each group of rows."""
@@ -88,29 +92,46 @@ class Features:
         return len(self.x) * self.basis.size
 
     def walk(
-        self, multiplier: Floats | None = None
+        self, multiplier: Floats | None = None, part: slice = slice(None)
     ) -> Iterator[tuple[Block, Floats, Floats]]:
         """Yield each block with its local and dense features."""
-        for block in blocks(self.u, self.basis, self.n_local + self.n_dense):
-            x, dense = self.x[:, block.rows], self.dense(block.rows)
-            if multiplier is not None:
-                x, dense = x * multiplier[block.rows], dense * multiplier[block.rows]
-            yield block, expand(x, block.basis), dense
+        for block, stacked in self._stacked(multiplier, part):
+            yield block, stacked[: self.n_local], stacked[self.n_local :]
 
     def cross(self, multiplier: Floats | None = None) -> PanelGram:
         """Sum the features' cross products in one pass, once for each multiplier."""
         for known, cross in self._crosses:
             if known is multiplier:
                 return cross
-        shape = len(self.basis.starts), self.n_local
-        local, mixed = np.zeros((*shape, shape[1])), np.zeros((*shape, self.n_dense))
-        total = np.zeros((self.n_dense, self.n_dense))
-        for block, expanded, dense in self.walk(multiplier):
-            block.accumulate(local, expanded, expanded)
-            block.accumulate(mixed, expanded, dense)
-            total += dense @ dense.T
-        self._crosses.append((multiplier, PanelGram(local, mixed, total)))
-        return self._crosses[-1][1]
+        split, size = self.n_local, self.n_local + self.n_dense
+
+        def work(part: slice) -> tuple[Floats, Floats]:
+            by_panel = np.zeros((len(self.basis.starts), split, size))
+            total = np.zeros((self.n_dense, self.n_dense))
+            for block, stacked in self._stacked(multiplier, part):
+                for panel, own in block.segments:
+                    gram = stacked[:, own] @ stacked[:, own].T
+                    by_panel[panel] += gram[:split]
+                    total += gram[split:, split:]
+            return by_panel, total
+
+        by_panel, total = add_up(in_parts(work, len(self.u)))
+        cross = PanelGram(by_panel[..., :split], by_panel[..., split:], total)
+        self._crosses.append((multiplier, cross))
+        return cross
+
+    def _stacked(
+        self, multiplier: Floats | None, part: slice
+    ) -> Iterator[tuple[Block, Floats]]:
+        split, size = self.n_local, self.n_local + self.n_dense
+        for block in blocks(self.u, self.basis, size, part):
+            x, stacked = self.x[:, block.rows], np.empty((size, block.basis.shape[1]))
+            stacked[split:] = self.dense(block.rows)
+            if multiplier is not None:
+                x = x * multiplier[block.rows]
+                stacked[split:] *= multiplier[block.rows]
+            expand(x, block.basis, out=stacked[:split])
+            yield block, stacked
 
 
 @dataclass(frozen=True, eq=False)

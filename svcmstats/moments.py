@@ -7,9 +7,9 @@ whatever the number of panels, and its sums add over any split of the rows.
 
 from __future__ import annotations
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import Protocol
 
 import numpy as np
@@ -69,29 +69,33 @@ class Block:
         return product
 
 
-def blocks(u: Floats, basis: LocalBasis, width: int) -> Iterator[Block]:
-    """Walk sorted `u` in blocks sized for arrays of `width` numbers a row."""
-    edges = np.concatenate([[0], np.searchsorted(u, basis.starts[1:]), [len(u)]])
-    for rows in row_slices(len(u), width):
-        cuts = edges.clip(rows.start, rows.stop) - rows.start
-        counts = cuts[1:] - cuts[:-1]
-        panels = np.flatnonzero(counts)
-        bounds = pairwise([*cuts[panels].tolist(), rows.stop - rows.start])
+def blocks(
+    u: Floats, basis: LocalBasis, width: int, part: slice = slice(None)
+) -> Iterator[Block]:
+    """Walk `part` of sorted `u` in blocks sized for arrays of `width` numbers a row."""
+    edges = [0, *np.searchsorted(u, basis.starts[1:]).tolist(), len(u)]
+    for rows in row_slices(len(u), width, part):
+        start, stop = rows.start, rows.stop
         segments = [
-            (panel, slice(*bound))
-            for panel, bound in zip(panels.tolist(), bounds, strict=True)
+            (panel, slice(max(edges[panel], start) - start, min(end, stop) - start))
+            for panel in range(bisect_right(edges, start) - 1, bisect_left(edges, stop))
+            if (end := edges[panel + 1]) > edges[panel]
         ]
-        # One panel broadcasts, which spares a look-up for every row.
-        panel = panels if len(panels) == 1 else panels.repeat(counts[panels])
+        panel = np.array([panel for panel, _ in segments])
+        if len(segments) > 1:  # one panel broadcasts, which spares a look-up a row
+            panel = panel.repeat([own.stop - own.start for _, own in segments])
         yield Block(rows, segments, basis.evaluate(u[rows], panel))
 
 
-def row_slices(nobs: int, width: int) -> Iterator[slice]:
-    """Cut the rows into runs sized for arrays of `width` numbers a row."""
+def row_slices(nobs: int, width: int, part: slice = slice(None)) -> Iterator[slice]:
+    """Cut `part` of the rows into runs sized for arrays of `width` numbers a row."""
+    first, last, _ = part.indices(nobs)
     step = max(BLOCK_CELLS // max(width, 1), 512)
-    return (slice(start, min(start + step, nobs)) for start in range(0, nobs, step))
+    return (slice(start, min(start + step, last)) for start in range(first, last, step))
 
 
-def expand(regressors: Floats, basis: Floats) -> Floats:
+def expand(regressors: Floats, basis: Floats, out: Floats | None = None) -> Floats:
     """Multiply each regressor by each function, keeping a regressor's together."""
-    return (regressors[:, None, :] * basis).reshape(-1, basis.shape[1])
+    shaped = None if out is None else out.reshape(len(regressors), *basis.shape)
+    product = np.multiply(regressors[:, None, :], basis, out=shaped)
+    return product.reshape(-1, basis.shape[1])

@@ -10,6 +10,7 @@ import numpy as np
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.design.design import Design
 from svcmstats.spread import Spread
+from svcmstats.threads import in_parts
 
 # A column whose mean is this many standard deviations from zero is centred.
 FAR_FROM_ZERO = 2.0
@@ -74,8 +75,12 @@ class Rows:
         order = np.argsort(u[0])
         variables = [*design.x, *design.z, design.y]
         columns = np.empty((len(variables), design.nobs))
-        for variable, column in zip(variables, columns, strict=True):
-            variable.take(order, out=column, mode="clip")  # "raise" would buffer
+
+        def gather(part: slice) -> None:
+            for variable, column in zip(variables, columns, strict=True):
+                variable.take(order[part], out=column[part], mode="clip")  # no buffer
+
+        in_parts(gather, design.nobs)
         weights = None
         if design.weights is not None:
             weights = design.weights[order] / design.weights.mean()

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 from weakref import WeakKeyDictionary
@@ -17,27 +16,28 @@ from svcmstats.influence import Influence
 
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999
+TAME = 0.7
 
 
 class Sandwich:
-    """Covariances of one fit's estimates under one model of the errors."""
+    """Covariances of one fit's estimates under one model of the errors.
 
-    def __init__(self, fit: Fit, errors: ErrorModel) -> None:
-        self.fit, self.errors = fit, errors
+    With `tame`, HC3 inflates a row's variance by at most ``1 / TAME`` beyond HC2.
+    """
+
+    def __init__(self, fit: Fit, errors: ErrorModel, tame: bool = False) -> None:
+        self.fit, self.errors, self.tame = fit, errors, tame
         self._automatic_lags = errors.kind == "HAC" and errors.maxlags is None
         if self._automatic_lags:
             self.errors = errors.with_lags(fit.rows, self.residuals)
         self.dof = self.errors.dof(fit.df_resid)
-        self._meats: WeakKeyDictionary[Influence, dict[object, Floats]]
-        self._meats = WeakKeyDictionary()
 
-    def __reduce__(self) -> tuple[type[Sandwich], tuple[Fit, ErrorModel]]:
-        """Pickle without the caches."""
-        errors = self.errors
-        return Sandwich, (
-            self.fit,
-            replace(errors, maxlags=None) if self._automatic_lags else errors,
-        )
+    def __getstate__(self) -> dict[str, object]:
+        return {name: value for name, value in vars(self).items() if name != "_meats"}
+
+    @cached_property
+    def _meats(self) -> WeakKeyDictionary[Influence, dict[object, Floats]]:
+        return WeakKeyDictionary()
 
     def cov(self, estimands: Estimands, *, bias: bool = True) -> Floats:
         """Return the estimates' covariance, with the engine's allowance for `bias`."""
@@ -113,9 +113,13 @@ class Sandwich:
         fit, kind = self.fit, self.errors.kind
         if kind == "nonrobust":
             return np.full(fit.rows.nobs, np.sqrt(fit.scale))
-        exact = fit.leverage > INTERPOLATED
-        spare = np.where(exact, 1.0, 1 - fit.leverage)
-        residuals = fit.residuals / spare ** {"HC2": 0.5, "HC3": 1}.get(kind, 0)
+        exact = np.flatnonzero(fit.leverage > INTERPOLATED)
+        residuals = 1 - fit.leverage
+        residuals[exact] = 1
+        residuals **= {"HC2": 0.5, "HC3": 1}.get(kind, 0)
+        if kind == "HC3" and self.tame:
+            np.maximum(residuals, np.sqrt(residuals * TAME), out=residuals)
+        np.divide(fit.residuals, residuals, out=residuals)
         if self.errors.groups:
             residuals += self.unbending
         residuals[exact] = np.sqrt(fit.scale)

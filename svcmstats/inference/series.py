@@ -51,11 +51,9 @@ class Series:
             row[place] = DAMPING * np.median(gram.diagonal()[place]).clip(1)
         criteria = Criteria(gram, damping, rows.nobs)
         fit = finish(system, criteria, np.zeros(rows.n_curves), Search())
-        if errors.kind == "HC3":
-            # Unpenalised, a row can reach a leverage near one, and HC3 would then
-            # let that one row drown every test.
-            errors = replace(errors, kind="HC2")
-        return cls(fit, Sandwich(fit, errors))
+        # Unpenalised, a row can reach a leverage near one, and plain HC3 would then
+        # let that one row drown every test.
+        return cls(fit, Sandwich(fit, errors, tame=True))
 
     def knots(self, curve: int) -> Floats:
         """Return the points, evenly spaced in rank, whose values define a curve."""

@@ -16,10 +16,11 @@ from svcmstats.kernel.mesh import Mesh, NodeMoments
 from svcmstats.kernel.windows import Bandwidth, Kernel, Windows
 from svcmstats.moments import blocks, expand, row_slices
 from svcmstats.rows import Rows
+from svcmstats.threads import in_parts
 
 # Widths lie on a lattice with this many steps to a halving, so that rounding in the
-# data cannot move the answer. The grid takes every COARSE-th step.
-OCTAVE, COARSE = 48, 24
+# data cannot move the answer.
+OCTAVE = 48
 
 
 def choose_bandwidth(
@@ -41,6 +42,8 @@ def choose_bandwidth(
     resolution = kernel.equivalent * spread.spacing / 2
     limit = step_of(max(min(start, 5 * p / rows.nobs * unit), resolution, unit / 2000))
     last = min(step_of(start), limit)
+    # A large sample's score is smooth, with one minimum, and needs fewer widths.
+    coarse, fine = (24, (-16, -8, 8, 16)) if rows.nobs < 2000 else (48, (-20, 20))
     scores: dict[int, float] = {}
 
     def add(steps: list[int]) -> int:
@@ -52,7 +55,9 @@ def choose_bandwidth(
 
     while True:
         validation = Validation(rows, kernel, widest * 2 ** (-last / OCTAVE), folds)
-        best = add([*range(0, last - COARSE // 3, COARSE), last])
+        best = add([*range(0, last - coarse // 3, coarse), last])
+        if np.isfinite(scores[best]):
+            best = add([best + shift for shift in fine])
         if best < last or last == limit:
             break
         last = min(last + 2 * OCTAVE, limit)
@@ -61,7 +66,6 @@ def choose_bandwidth(
             f"No bandwidth can fit {p} varying coefficients to these {rows.nobs} rows. "
             "Let fewer terms vary, or use method='spline'."
         )
-    best = add([best + shift * COARSE // 3 for shift in (-2, -1, 1, 2)])
     bound = {last: "lower", 0: "upper"}.get(best)
     width = widest * 2 ** (-_vertex(scores, best) / OCTAVE)
     criterion = "leave-one-out CV" if folds is None else "grouped CV"
@@ -108,7 +112,7 @@ class Validation:
         """A mesh just fine enough to rank bandwidths."""
         spread = self.rows.spreads[0]
         if not self.kernel.compact:
-            return Mesh.regular(spread, 2.5 * self.narrowest, 8, 8)
+            return Mesh.regular(spread, 2.5 * self.narrowest, 6, 6)
         exact_below = 8 if len(spread.distinct) > 2000 else 2000
         return Mesh.regular(spread, self.narrowest / 2, 6, exact_below)
 
@@ -156,21 +160,27 @@ class Validation:
             maps[:, :, :p, position] = fit.inverse[:, :p, :p]
             maps[:, :, p, position] = fit.solution[:, :p] @ nets[position]
         matrices = mesh.by_panel(maps.reshape(len(maps), p, -1))
-        totals, least = np.zeros(len(widths)), np.ones(len(widths))
-        for block in blocks(rows.u[0], mesh, max(matrices.shape[1:])):
-            x = rows.x[:, block.rows]
-            parts = block.apply(matrices, expand(x, block.basis))
-            parts = parts.reshape(p + 1, len(widths), -1)
-            errors = nets @ rows.columns[p:, block.rows]
-            errors -= parts[p]
-            spare = 1 - np.einsum("iwn,in->wn", parts[:p], x)
-            scored = self.scored[block.rows]
-            if not scored.all():
-                spare[:, ~scored] = np.inf
-            least = np.minimum(least, spare.min(axis=1))
-            errors /= np.maximum(spare, 1e-8, out=spare)
-            totals += np.einsum("wn,wn->w", errors, errors)
-        return np.where(least > 1e-8, totals, np.inf)
+        counted = self.scored
+
+        def work(part: slice) -> Floats:
+            totals = np.zeros(len(widths))
+            for block in blocks(rows.u[0], mesh, max(matrices.shape[1:]), part):
+                x, scored = rows.x[:, block.rows], counted[block.rows]
+                mapped = block.apply(matrices, expand(x, block.basis))
+                mapped = mapped.reshape(p + 1, len(widths), -1)
+                errors = nets @ rows.columns[p:, block.rows]
+                errors -= mapped[p]
+                spare = np.einsum("iwn,in->wn", mapped[:p], x)
+                np.subtract(1, spare, out=spare)
+                if not scored.all():
+                    spare[:, ~scored] = np.inf
+                unfitted = spare.min(axis=1) < 1e-8
+                spare[unfitted], totals[unfitted] = np.inf, np.inf
+                errors /= spare
+                totals += np.einsum("wn,wn->w", errors, errors)
+            return totals
+
+        return np.sum(in_parts(work, rows.nobs), axis=0)
 
     def held_out_change(self) -> Floats:
         """Return how leaving out its fold changes each residual, at `narrowest`."""

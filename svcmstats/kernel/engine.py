@@ -18,6 +18,7 @@ from svcmstats.kernel.windows import Bandwidth, Windows
 from svcmstats.moments import blocks, expand
 from svcmstats.rows import Rows
 from svcmstats.spread import Spread
+from svcmstats.threads import in_parts
 
 # The interpolation error allowed in a fitted value, relative to the response.
 TOLERANCE = 1e-6
@@ -120,19 +121,22 @@ def fit_kernel(
     lead = constants.local.shape[1]
     coefficients, influence = np.empty((p, rows.nobs)), np.empty((q, rows.nobs))
     residuals, leverage = np.empty(rows.nobs), np.empty(rows.nobs)
-    for block in blocks(rows.u[0], mesh, lead * mesh.size):
-        part, columns = block.rows, rows.columns[:, block.rows]
-        x, z = columns[:p], columns[p:-1]
-        expanded = expand(columns[:lead], block.basis)
-        coefficients[:, part] = curves = block.apply(curve_maps, block.basis)
-        residuals[part] = net @ columns[p:] - np.einsum("in,in->n", curves, x)
-        pull = block.apply(influence_maps, expanded) + constants.direct @ z
-        influence[:, part] = pull
-        # The hat matrix is S + (I - S) Z L, where L gives the constants.
-        mapped = block.apply(x_maps, expanded[: p * mesh.size])
-        leverage[part] = np.einsum("in,in->n", mapped[:p], x)
-        leverage[part] += np.einsum("in,in->n", z - mapped[p:], pull)
 
+    def work(share: slice) -> None:
+        for block in blocks(rows.u[0], mesh, lead * mesh.size, share):
+            part, columns = block.rows, rows.columns[:, block.rows]
+            x, z = columns[:p], columns[p:-1]
+            expanded = expand(columns[:lead], block.basis)
+            coefficients[:, part] = curves = block.apply(curve_maps, block.basis)
+            residuals[part] = net @ columns[p:] - np.einsum("in,in->n", curves, x)
+            pull = block.apply(influence_maps, expanded) + constants.direct @ z
+            influence[:, part] = pull
+            # The hat matrix is S + (I - S) Z L, where L gives the constants.
+            mapped = block.apply(x_maps, expanded[: p * mesh.size])
+            leverage[part] = np.einsum("in,in->n", mapped[:p], x)
+            leverage[part] += np.einsum("in,in->n", z - mapped[p:], pull)
+
+    in_parts(work, rows.nobs)
     sparse = np.zeros(rows.nobs, dtype=bool)
     widened = mesh.nodes[windows.widths > bandwidth.width]
     if len(widened):

@@ -19,6 +19,7 @@ from svcmstats.kernel.windows import Bandwidth
 from svcmstats.moments import blocks, expand
 from svcmstats.rows import Rows
 from svcmstats.spread import Spread
+from svcmstats.threads import add_up, in_parts
 
 
 @cache
@@ -59,6 +60,7 @@ class Mesh:
         self.starts, stops = distinct[self.first], distinct[self.last]
         self.centres = (self.starts + stops) / 2
         self.halves = np.where(self.exact, 1.0, (stops - self.starts) / 2)
+        self.stretch = 1 / self.halves
         nodes = self.centres[:, None] + self.halves[:, None] * _interpolation(size)[0]
         own = np.minimum(self.first[:, None] + np.arange(size), self.last[:, None])
         self.nodes = np.where(self.exact[:, None], distinct[own], nodes).ravel()
@@ -93,7 +95,7 @@ class Mesh:
         powers = np.empty((self.size, len(u)))
         powers[0] = 1
         np.subtract(u, self.centres[panel], out=powers[1])
-        powers[1] /= self.halves[panel]
+        powers[1] *= self.stretch[panel]
         for power in range(2, self.size):
             np.multiply(powers[power - 1], powers[1], out=powers[power])
         weights = _interpolation(self.size)[1] @ powers
@@ -155,12 +157,22 @@ class NodeMoments:
     def collect(cls, rows: Rows, mesh: Mesh, lead: int) -> NodeMoments:
         """Read the rows once."""
         n_panels, m = len(mesh.starts), len(rows.columns)
-        products = np.zeros((n_panels, lead * mesh.size, m))
-        mass = np.zeros((n_panels, mesh.size, 1))
-        weights = np.ones(rows.nobs) if rows.weights is None else rows.weights
-        for block in blocks(rows.u[0], mesh, lead * mesh.size):
-            columns = rows.columns[:, block.rows]
-            block.accumulate(products, expand(columns[:lead], block.basis), columns)
-            block.accumulate(mass, block.basis, weights[None, block.rows])
+        weights = (
+            np.broadcast_to(1.0, rows.nobs) if rows.weights is None else rows.weights
+        )
+
+        def work(part: slice) -> tuple[Floats, Floats]:
+            products = np.zeros((n_panels, lead * mesh.size, m))
+            mass = np.zeros((n_panels, mesh.size))
+            for block in blocks(rows.u[0], mesh, lead * mesh.size, part):
+                columns, shares = (
+                    rows.columns[:, block.rows],
+                    weights[block.rows].copy(),
+                )
+                block.accumulate(products, expand(columns[:lead], block.basis), columns)
+                block.accumulate(mass[..., None], block.basis, shares[None])
+            return products, mass
+
+        products, mass = add_up(in_parts(work, rows.nobs))
         by_node = products.reshape(n_panels, lead, mesh.size, m).transpose(0, 2, 1, 3)
         return cls(mesh, by_node.reshape(-1, lead, m), mass.ravel(), rows.gram)

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 
 import numpy as np
 
 from svcmstats._types import Floats
 from svcmstats.fit import Search
 from svcmstats.spline.criteria import Criteria, Score
+from svcmstats.threads import serial_blas
 
 NAMES = {"gcv": "modified GCV", "reml": "REML", "cv": "grouped CV"}
 
@@ -27,11 +29,12 @@ def choose_lambdas(
         return held, Search()
     lower, upper = np.where(free, lower, held), np.where(free, upper, held)
     point = (guess if start is None else start).clip(lower, upper)
-    if smoothing != "reml":
-        # REML seldom has a second minimum, and prediction criteria often do, at too
-        # little smoothing. So they descend from the REML solution.
-        point, _ = minimise(criteria.reml, point, lower, upper, tolerance=0.1)
-    point, converged = minimise(getattr(criteria, smoothing), point, lower, upper)
+    with serial_blas() if criteria.gram.size < 500**2 else nullcontext():
+        if smoothing != "reml" and start is None:
+            # REML seldom has a second minimum, and prediction criteria often do, at
+            # too little smoothing. So they descend from the REML solution.
+            point, _ = minimise(criteria.reml, point, lower, upper, tolerance=1.0)
+        point, converged = minimise(getattr(criteria, smoothing), point, lower, upper)
     bound = "lower" if (point <= lower)[free].any() else None
     return point, Search(NAMES[smoothing], bound, converged)
 
@@ -54,7 +57,7 @@ def minimise(
     point: Floats,
     lower: Floats,
     upper: Floats,
-    tolerance: float = 1e-3,
+    tolerance: float = 0.01,
 ) -> tuple[Floats, bool]:
     """Minimise within bounds; return the point, and whether the search converged."""
 
@@ -74,10 +77,10 @@ def minimise(
         along = axes.T @ gradient[moving]
         # Going downhill along every axis, a few units at most, copes with saddles.
         lengths = (-along / np.maximum(np.abs(curvature), 1e-9)).clip(-3, 3)
-        if -along @ lengths < tolerance:
-            return point, True
         step = np.zeros(len(point))
         step[moving] = axes @ lengths
+        if -along @ lengths < tolerance:  # so small a step needs no check
+            return (point + step).clip(lower, upper), True
         for _ in range(8):
             trial = (point + step).clip(lower, upper)
             result = score(trial)

@@ -13,6 +13,7 @@ from svcmstats._types import Floats, Ints
 from svcmstats.influence import Features, PanelInfluence
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import Quartics, SplineBasis
+from svcmstats.threads import in_parts
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,13 +129,16 @@ class System:
         maps = np.concatenate([form.local, 2 * form.mixed, local], axis=2)
         maps, split = maps.transpose(0, 2, 1), local.shape[1]
         residuals, leverage = np.empty(nobs), np.empty(nobs)
-        for block, expanded, dense in influence.features.walk():
-            mapped = block.apply(maps, expanded)
-            residuals[block.rows] = mapped[-1] + net[:, 0] @ dense
-            mapped[split:-1] += form.dense @ dense
-            leverage[block.rows] = np.einsum(
-                "in,in->n", mapped[:split], expanded
-            ) + np.einsum("in,in->n", mapped[split:-1], dense)
+
+        def work(part: slice) -> None:
+            for block, expanded, dense in influence.features.walk(part=part):
+                mapped = block.apply(maps, expanded)
+                residuals[block.rows] = mapped[-1] + net[:, 0] @ dense
+                mapped[split:-1] += form.dense @ dense
+                own = np.einsum("in,in->n", mapped[:split], expanded)
+                leverage[block.rows] = own + np.einsum("in,in->n", mapped[split:-1], dense)
+
+        in_parts(work, nobs)
         return residuals, leverage
 
     def _dense(self, part: slice | Ints) -> Floats:
