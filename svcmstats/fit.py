@@ -104,6 +104,10 @@ class Fit(ABC):
     def held_out_change(self, folds: Ints) -> Floats:
         """Return how each residual changes when the fit leaves out the row's fold."""
 
+    def leftover_bias(self, estimands: Estimands) -> Floats | float:
+        """Estimate the smoothing bias that ``debias=True`` leaves in `estimands`."""
+        return 0.0
+
     def bias_variance(self, meat: Floats) -> Floats | float:
         """Return what smoothing bias adds to the summed squares of the influence."""
         return 0.0

@@ -79,9 +79,13 @@ def curve_band(
     estimate, se, middle, spread, dof = np.hstack(parts)
     tail = alpha / 2
     if simultaneous:
-        grid = default_grid(fit, curve)
-        if not np.array_equal(grid, at):
-            cov = sandwich.cov(curve_estimands(fit, curve, grid, deriv, debias=True))
+        # Three points for each degree of freedom trace the curve closely enough.
+        grid, step = default_grid(fit, curve), 3 if fit.edf[curve] < 14 else 1
+        if np.array_equal(grid, at):
+            cov = cov[::step, ::step]
+        else:
+            traced = curve_estimands(fit, curve, grid[::step], deriv, debias=True)
+            cov = sandwich.cov(traced)
         tail = simultaneous_tail(cov, alpha)
     margin = -special.stdtrit(dof, tail) * spread
     return Band(

@@ -7,7 +7,7 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.spread import Spread
 
-FEWEST_PANELS = 20
+FEWEST_PANELS = 24
 
 
 def quantile_knots(spread: Spread, count: int) -> Floats:
@@ -24,7 +24,7 @@ def default_knots(spread: Spread, panels: int) -> Floats:
 
 
 def knot_ladder(spread: Spread) -> list[Floats]:
-    """Return ever finer sets of knots, up to the 10 n^(2/9) of Kim and Gu (2004)."""
+    """Return ever finer sets of knots, to about the 10 n^(2/9) of Kim and Gu (2004)."""
     most = min(max(10 * len(spread.values) ** (2 / 9), 30), len(spread.distinct) - 1)
-    doublings = max(int(np.ceil(np.log2(most / FEWEST_PANELS))), 0)
+    doublings = max(round(np.log2(most / FEWEST_PANELS)), most > FEWEST_PANELS)
     return [default_knots(spread, FEWEST_PANELS << k) for k in range(doublings + 1)]

@@ -1,0 +1,116 @@
+"""Covariances of smooth fits against dense sandwiches, and the options behind them."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import svcmstats as svcm
+from svcmstats.inference.covariance import meat
+from svcmstats.inference.errors import Groups
+from svcmstats.influence import StoredInfluence
+from tests import naive
+from tests.samples import FORMULA, assert_close, matrices, sample
+
+KNOTS = np.linspace(0.1, 0.9, 8)
+
+
+def dense_spline(data):
+    y, x, z, u = matrices(data)
+    return naive.PartialSpline(y, [(column, u, KNOTS, 1e-5) for column in x.T], z)
+
+
+def test_spline_cluster_errors_use_half_the_held_out_change():
+    data = sample(300)
+    res = svcm.from_formula(FORMULA, data).fit(
+        "spline", knots=KNOTS, lam=1e-5, cov_type="cluster", cov_kwds={"groups": "firm"}
+    )
+    dense, held_out = dense_spline(data), np.empty(300)
+    for fold in range(10):
+        out = (data.firm % 10 == fold).to_numpy()
+        block = np.eye(out.sum()) - dense.hat[np.ix_(out, out)]
+        held_out[out] = np.linalg.solve(block, dense.resid[out])
+    scores = dense.operator[-2:] * (dense.resid + held_out) / 2
+    sums = pd.DataFrame(scores.T).groupby(data.firm).sum().to_numpy()
+    sandwich = np.sqrt(np.diag(sums.T @ sums) * 30 / 29 * 299 / (300 - 6))
+    # The allowance for bias adds a little, and never takes away.
+    assert (res.bse >= sandwich * (1 - 1e-6)).all()
+    assert_close(res.bse, sandwich, 5e-3)
+
+
+def test_kernel_cluster_errors_use_half_the_held_out_change():
+    data = sample(300)
+    res = svcm.from_formula(FORMULA, data).fit(bw=0.08, cov_kwds={"groups": "firm"})
+    y, x, z, u = matrices(data)
+    dense = naive.LocalLinear(y, x, z, u, 0.08)
+    net, folds = y - z @ dense.params, data.firm.to_numpy() % 10
+    held_out = net - [
+        xi @ naive.local_operator(x, u, t, 0.08, "gaussian", folds != fold)[:2] @ net
+        for xi, t, fold in zip(x, u, folds, strict=True)
+    ]
+    scores = dense.curve_map([0.2, 0.6]).reshape(4, -1) * (dense.resid + held_out) / 2
+    sums = pd.DataFrame(scores.T).groupby(data.firm).sum().to_numpy()
+    expected = np.sqrt(np.diag(sums.T @ sums) * 30 / 29 * 299 / (300 - 6))
+    assert_close(res.curves(at=[0.2, 0.6]).se, expected, 1e-3)
+
+
+def test_hac_sums_carry_across_chunks():
+    rng = np.random.default_rng(0)
+    values, time = rng.normal(size=(2, 70_000)), rng.permutation(70_000)
+    ordered = values[:, np.argsort(time)]
+    expected = ordered @ ordered.T
+    for lag in range(1, 4):
+        product = ordered[:, lag:] @ ordered[:, :-lag].T
+        expected += (1 - lag / 4) * (product + product.T)
+    found = meat(StoredInfluence(values), np.ones(70_000), Groups("", time, 70_000), 3)
+    assert_close(found, expected, 1e-10)
+
+
+def test_a_date_index_defaults_to_hac_in_date_order():
+    data = sample(200).sort_values("u")
+    data["u"] = pd.date_range("2001-01-01", periods=200, freq="W")
+    ordered = svcm.from_formula(FORMULA, data).fit(cov_type="HAC")
+    shuffled = svcm.from_formula(FORMULA, data.sample(frac=1, random_state=0)).fit()
+    assert shuffled.cov_type == "HAC"
+    assert isinstance(shuffled.bw, pd.Timedelta)
+    assert_close(shuffled.bse, ordered.bse)
+
+
+def test_automatic_lags_grow_with_persistence():
+    data = sample(1000, noise=0)
+    noise = pd.Series(np.random.default_rng(1).normal(size=1000))
+    lags = [
+        svcm.from_formula(FORMULA, data.assign(y=data.y + e))
+        .fit(cov_type="HAC")
+        .maxlags
+        for e in (noise, 3 * noise.ewm(alpha=0.2).mean())
+    ]
+    assert lags[0] == 6  # Newey and West's 4 (n / 100)^(2/9)
+    assert 22 < lags[1] < 40  # Andrews' rule gives 31 for an AR(1) of 0.8
+
+
+@pytest.mark.parametrize("method", ["local_linear", "spline"])
+def test_grouped_smoothing_does_not_chase_cluster_noise(method):
+    rng = np.random.default_rng(4)
+    data = sample(1200)
+    data["firm"] = (data.u * 60).astype(int)
+    data["y"] += rng.normal(size=60)[data.firm]
+    model = svcm.from_formula(FORMULA, data)
+    grouped = model.fit(method, cov_kwds={"groups": "firm"})
+    assert grouped.edf.iloc[0] < 15 < 30 < model.fit(method).edf.iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cov_type": "HC4"}, "'HC3', 'cluster'"),
+        ({"cov_type": "cluster"}, "needs the clusters"),
+        ({"cov_type": "HC1", "cov_kwds": {"maxlags": 2}}, "takes no cov_kwds"),
+        ({"cov_type": "HAC", "cov_kwds": {"lags": 2}}, "'maxlags', 'time'"),
+        ({"cov_type": "HAC", "cov_kwds": {"maxlags": -1}}, "from 0 to 99"),
+        ({"cov_kwds": {"groups": np.zeros(100)}}, "1 distinct value"),
+        ({"cov_kwds": {"groups": ["firm", "year", "firm"]}}, "1 or 2"),
+    ],
+)
+def test_bad_covariance_options_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        svcm.from_formula(FORMULA, sample(100)).fit(**options)
