@@ -15,12 +15,14 @@ import numpy as np
 from svcmstats._types import Bools, Floats
 from svcmstats.fit import Fit
 from svcmstats.kernel.engine import KernelFit
+from svcmstats.kernel.estimators import target_mass
+from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.windows import Bandwidth
 from svcmstats.moments import row_slices
 from svcmstats.problem import Problem
 from svcmstats.rows import Rows
 from svcmstats.selection.candidates import Candidates, Ranking
-from svcmstats.selection.pooled import Pooled
+from svcmstats.selection.pooled import Pooled, net_moments
 
 MOST_ENUMERATED, MOST_LISTED = 20, 4096
 # The least mean square, relative to the response's: below it lies only rounding.
@@ -139,16 +141,20 @@ def bic(problem: Problem, fit: Fit, candidates: Candidates) -> Criterion:
 def bic_star(problem: Problem, fit: KernelFit, candidates: Candidates) -> Criterion:
     """Return the criterion (3.2), whose RSS is summed over kernel windows."""
     rows, p = fit.rows, fit.rows.n_curves
-    pooled = Pooled.from_fit(problem, fit)
-    to_user = rows.scaling.transform[:p, :p]
-    departures = (pooled.curves @ to_user.T - _means(problem, fit)) * pooled.known
+    nodes, to_user = fit.moments.mesh.nodes, rows.scaling.transform[:p, :p]
+    moments = net_moments(fit, fit.moments.mesh)
+    windows, local = fit_at(moments, fit.bandwidth, p, nodes)
+    pooled = Pooled.build(moments, fit.bandwidth, nodes, target_mass(moments, windows))
+    curves = local.solution[:, :p, 0]
+    known = np.transpose([problem.support.known(curve, nodes) for curve in range(p)])
+    departures = (curves @ to_user.T - _means(problem, fit)) * known
     # Column l holds what curve l's departure is made of on the standardised scale.
     parts = np.linalg.inv(to_user) * departures[:, None]
-    pull = np.einsum("tij,ti->j", parts, pooled.gradient(pooled.curves))
+    pull = np.einsum("tij,ti->j", parts, pooled.gradient(curves))
     form = np.empty((p + 1, p + 1))
     form[:p, :p] = np.tensordot(parts, pooled.gram @ parts, ([0, 1], [0, 1]))
     form[p, :p] = form[:p, p] = pull
-    form[p, p] = pooled.rss(pooled.curves)
+    form[p, p] = pooled.rss(curves)
     return _criterion(form, fit, candidates)
 
 

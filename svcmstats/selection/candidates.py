@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import compress
 
 import numpy as np
@@ -67,28 +67,27 @@ class Ranking:
         for the terms that vary in the best model.
     search : str
         Which models were tried, in words.
-    details : dict of ndarray of shape (m,)
-        Further columns for the table.
+    width : float
+        The bandwidth on the unit index, if all the models share one.
     """
 
     models: Bools
     scores: Floats
     margins: Floats
     search: str
+    width: float = np.nan
     notes: tuple[str, ...] = ()
-    details: dict[str, Floats] = field(default_factory=dict)
 
     @classmethod
     def sort(
-        cls, models: Bools, scores: Floats, search: str, **details: Floats
+        cls, models: Bools, scores: Floats, search: str, width: float = np.nan
     ) -> Ranking:
         """Rank the models, and weigh each term by the best model that differs on it."""
         order = np.lexsort([models.sum(axis=1), scores])
         models, scores = models[order], scores[order]
         rivals = np.where(models != models[0], scores[:, None], np.inf).min(axis=0)
         margins = (rivals - scores[0]) * np.where(models[0], 1, -1)
-        ordered = {name: values[order] for name, values in details.items()}
-        return cls(models, scores, margins, search, details=ordered)
+        return cls(models, scores, margins, search, width)
 
     def table(self, candidates: Candidates) -> pd.DataFrame:
         """Return a row for each model."""
@@ -98,6 +97,5 @@ class Ranking:
                 "constant": [", ".join(candidates.named(~row)) for row in self.models],
                 "criterion": self.scores,
                 "difference": self.scores - self.scores[0],
-                **self.details,
             }
         )

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svcmstats._types import Bools, Floats
-from svcmstats.kernel.engine import KernelFit
-from svcmstats.kernel.estimators import target_mass
-from svcmstats.kernel.local import fit_at
-from svcmstats.kernel.mesh import NodeMoments
-from svcmstats.problem import Problem
+from svcmstats._types import Floats
+from svcmstats.fit import Fit
+from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.windows import Bandwidth, Windows
 
 
 @dataclass(frozen=True)
@@ -23,37 +21,25 @@ class Pooled:
     Attributes
     ----------
     gram : ndarray of shape (targets, p, p)
-    cross, curves, known : ndarray of shape (targets, p)
-        `cross` and `total` are for the response net of the constant terms.
+    cross : ndarray of shape (targets, p)
+    total : float
+        The value when all curves are zero.
     """
 
     gram: Floats
     cross: Floats
     total: float
-    curves: Floats
-    known: Bools
 
     @classmethod
-    def from_fit(cls, problem: Problem, fit: KernelFit) -> Pooled:
-        """Take the nodes of a fit's mesh as targets."""
-        rows, bandwidth = fit.rows, fit.bandwidth
-        moments = NodeMoments.collect(rows, fit.moments.mesh, len(rows.columns))
-        p, nodes = rows.n_curves, moments.mesh.nodes
-        windows, local = fit_at(moments, bandwidth, p, nodes)
-        mass = target_mass(moments, windows)
-        height = bandwidth.kernel.height * bandwidth.spread.width / bandwidth.width
-        mass *= height / (mass.sum() * rows.nobs)
-        net = np.append(-fit.constants, 1.0)
-        sums = windows.sums(moments.products[:, :p], 0)[0] * mass[:, None, None]
-        squares = moments.products[:, p:, p:] @ net @ net
-        known = [problem.support.known(curve, nodes) for curve in range(p)]
-        return cls(
-            sums[:, :, :p],
-            sums[:, :, p:] @ net,
-            float(windows.spread(mass[None]) @ squares),
-            local.solution[:, :p] @ net,
-            np.transpose(known),
-        )
+    def build(
+        cls, moments: NodeMoments, bandwidth: Bandwidth, targets: Floats, mass: Floats
+    ) -> Pooled:
+        """Pool `net_moments` around targets that stand for `mass` rows each."""
+        windows = Windows(bandwidth, moments.mesh.nodes, targets)
+        height = bandwidth.kernel.height * bandwidth.spread.width / windows.widths
+        shares = height * mass / (mass.sum() * moments.mass.sum())
+        sums = windows.sums(moments.products, 0)[0] * shares[:, None, None]
+        return cls(sums[:, :-1, :-1], sums[:, :-1, -1], float(sums[:, -1, -1].sum()))
 
     def gradient(self, curves: Floats) -> Floats:
         """Return the windows' products of the regressors with the residuals."""
@@ -62,3 +48,10 @@ class Pooled:
     def rss(self, curves: Floats) -> float:
         """Return the mean over targets of the kernel-weighted mean square."""
         return self.total - float(np.sum(curves * (self.cross + self.gradient(curves))))
+
+
+def net_moments(fit: Fit, mesh: Mesh) -> NodeMoments:
+    """Collect the varying regressors, and the response net of the constant terms."""
+    rows = fit.rows
+    columns = np.vstack([rows.x, rows.y - fit.constants @ rows.z])
+    return NodeMoments.collect(replace(rows, columns=columns), mesh, len(columns))

@@ -1,0 +1,186 @@
+"""All curves' departures from constants, and one term's evidence given the others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from svcmstats._types import Bools, Floats, Ints
+from svcmstats.inference.series import Series
+from svcmstats.selection.factors import Priors, congruence, inverse
+
+# The least error variance, relative to the response's: below it lies only rounding.
+NOISE_FLOOR = 1e-13
+# A log design effect from independent rows has a variance of about this over the dof.
+HC_DOUBT = 4.0
+# HAC design effects have a long upper tail, and are raised to dof / (dof + this).
+HAC_DOUBT = 8.0
+# A robust covariance's shape counts for half at this many dof for each dimension.
+SHAPE_DOUBT = 20.0
+
+
+@dataclass(frozen=True)
+class Weighing:
+    """Each term's evidence, and the block-diagonal prior that suits them best."""
+
+    log_factors: Floats
+    design_effects: Floats
+    prior: Floats
+
+
+@dataclass(frozen=True)
+class Departures:
+    """The differences between each curve's values at neighbouring knots.
+
+    Attributes
+    ----------
+    value, curve_of : ndarray of shape (size,)
+    classical, robust : ndarray of shape (size, size)
+        Two estimates of their covariance.
+    term_of : ndarray of shape (p,)
+    batches : list of (terms, places, levels)
+        Terms with equally many curves and knots, and where their departures lie.
+    kind : str
+        The covariance type.
+    """
+
+    value: Floats
+    classical: Floats
+    robust: Floats
+    curve_of: Ints
+    term_of: Ints
+    batches: list[tuple[Ints, Ints, int]]
+    kind: str
+    dof: float
+    nobs: int
+
+    @classmethod
+    def from_series(cls, series: Series, term_of: Ints, origins: Floats) -> Departures:
+        """Read a series fit, with its intercepts moved to `origins`."""
+        curves = range(len(term_of))
+        knot_of = np.repeat(curves, [len(series.knots(curve)) for curve in curves])
+        inner = knot_of[1:] == knot_of[:-1]
+        steps = np.diff(np.eye(len(knot_of)), axis=0)[inner]
+        curve_of = knot_of[1:][inner]
+        values = series.values(curves).combine(_mover(origins, curve_of) @ steps)
+        unit = series.classical_cov(values)
+        return cls(
+            values.value,
+            (series.fit.scale + NOISE_FLOOR) * unit,
+            series.robust_cov(values, curves) + NOISE_FLOOR * unit,
+            curve_of,
+            term_of,
+            _batches(term_of, curve_of),
+            series.sandwich.errors.kind,
+            max(float(series.sandwich.dof), 1.0),
+            series.fit.rows.nobs,
+        )
+
+    def moved(self, origins: Floats) -> Departures:
+        """Return the departures with the intercepts moved on by `origins`."""
+        mover = _mover(origins, self.curve_of)
+        return replace(
+            self,
+            value=mover @ self.value,
+            classical=congruence(mover, self.classical),
+            robust=congruence(mover, self.robust),
+        )
+
+    def weigh_alone(self) -> Weighing:
+        """Weigh each term with the others left free."""
+        count = self.term_of.max() + 1
+        found = Weighing(np.zeros(count), np.ones(count), np.zeros_like(self.robust))
+        for terms, places, levels in self.batches:
+            block = places[:, :, None], places[:, None, :]
+            priors = Priors.build(self.classical[block], levels, self.nobs)
+            found.design_effects[terms], noise = self._noise(
+                priors, self.classical[block], self.robust[block]
+            )
+            found.log_factors[terms], found.prior[block] = priors.weigh(
+                self.value[places],
+                noise,
+                self.dof,
+                np.full(len(terms), self.dof),
+            )
+        return found
+
+    def weigh(
+        self, last: Weighing, varies: Bools, only: Bools | None = None
+    ) -> Weighing:
+        """Weigh terms again, given that those in `varies` have their `last` priors."""
+        prior = last.prior * varies[self.term_of[self.curve_of]]
+        typical = np.exp(np.log(last.design_effects).mean())
+        precision = inverse(typical * self.classical + prior)
+        pull = precision @ self.value
+        found = Weighing(
+            last.log_factors.copy(), last.design_effects.copy(), last.prior.copy()
+        )
+        for terms, places, levels in self.batches:
+            if only is not None:
+                terms, places = terms[only[terms]], places[only[terms]]
+            if not len(terms):
+                continue
+            block = places[:, :, None], places[:, None, :]
+            # The best estimate of a term's departure borrows from the others' errors,
+            # and so takes in a little of their true variation.
+            maps = inverse(precision[block]) @ precision[places]
+            others = maps.copy()
+            others[np.arange(len(terms))[:, None], :, places] = 0
+            value, classical = maps @ self.value, congruence(maps, self.classical)
+            priors = Priors.build(classical, levels, self.nobs)
+            found.design_effects[terms], noise = self._noise(
+                priors, classical, congruence(maps, self.robust)
+            )
+            noise += congruence(others, prior)
+            dof, rest = self.dof, np.full(len(terms), self.dof)
+            if self.kind not in ("cluster", "HAC"):
+                # What the other terms leave unexplained also measures the variance.
+                dof += len(pull) - places.shape[1]
+                rest += np.maximum(pull @ self.value - (pull[places] * value).sum(1), 0)
+            found.log_factors[terms], found.prior[block] = priors.weigh(
+                value, noise, dof, rest
+            )
+        return found
+
+    def _noise(
+        self, priors: Priors, classical: Floats, robust: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return design effects, and covariances steady enough to invert.
+
+        Their size is the robust one. Their shape moves from the classical to the
+        robust one as the sample grows.
+        """
+        measured = priors.design_effects(robust)
+        effects = self._damp(measured)
+        share = self.dof / (self.dof + SHAPE_DOUBT * robust.shape[1])
+        shape = (1 - share) * classical + (share / measured)[:, None, None] * robust
+        return effects, effects[:, None, None] * shape
+
+    def _damp(self, effects: Floats) -> Floats:
+        """Draw estimated design effects towards one, as far as they may be noise."""
+        if self.kind == "HAC":
+            effects = effects ** (self.dof / (self.dof + HAC_DOUBT))
+        elif self.kind != "cluster":
+            squares = np.log(effects) ** 2
+            effects = effects ** (squares / (squares + HC_DOUBT / self.dof))
+        # An effect that is too low costs more than one that is too high.
+        return np.maximum(effects, np.minimum(2 * effects, 1))
+
+
+def _batches(term_of: Ints, curve_of: Ints) -> list[tuple[Ints, Ints, int]]:
+    owner = term_of[curve_of]
+    levels, sizes = np.bincount(term_of), np.bincount(owner)
+    order, starts = np.argsort(owner, kind="stable"), sizes.cumsum() - sizes
+    batches: list[tuple[Ints, Ints, int]] = []
+    for count, size in sorted(set(zip(levels.tolist(), sizes.tolist(), strict=True))):
+        terms = np.flatnonzero((levels == count) & (sizes == size))
+        batches.append((terms, order[starts[terms, None] + np.arange(size)], count))
+    return batches
+
+
+def _mover(origins: Floats, curve_of: Ints) -> Floats:
+    """Return the map that adds to each intercept its multiples of the slopes."""
+    step = np.arange(len(curve_of)) - np.searchsorted(curve_of, curve_of)
+    mixing = np.eye(len(origins)) + origins
+    return mixing[curve_of[:, None], curve_of] * (step[:, None] == step)

@@ -1,0 +1,188 @@
+"""The summary and the plot of a selection."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from svcmstats.options import check_count, format_width
+from svcmstats.reporting import cells
+from svcmstats.reporting.cells import number
+from svcmstats.reporting.tables import Facts, Table
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from svcmstats.reporting.document import Summary
+    from svcmstats.selection.selection import Selection
+
+# Each criterion's name, and what its score is.
+NAMES = {
+    "robust": ("Robust Bayes factors", "the log of the posterior odds against a model"),
+    "bic": ("BIC", "Noh and Van Keilegom's (2012) criterion (2.4)"),
+    "bic_star": ("BIC*", "Noh and Van Keilegom's (2012) criterion (3.2)"),
+    "simplified_cv": (
+        "Simplified CV",
+        "the log of the leave-one-out error, after Xia, Zhang and Tong (2004)",
+    ),
+    "modified_cv": (
+        "Modified CV",
+        "the log of the leave-one-out error plus log(n)/n for each curve, after Xia, "
+        "Zhang and Tong (2004)",
+    ),
+    "shrinkage": (
+        "Shrinkage",
+        "BIC* of the penalised local constant fit, after Hu and Xia (2012)",
+    ),
+}
+
+
+def summary(self: Selection, models: int = 5) -> Summary:
+    """Summarise the verdict on each term, and the leading models.
+
+    Parameters
+    ----------
+    models : int
+        How many models to list.
+
+    Returns
+    -------
+    statsmodels.iolib.summary.Summary
+        With ``as_text``, ``as_html``, ``as_latex``, ``as_csv`` and ``as_markdown``.
+    """
+    from svcmstats.reporting.document import Summary
+
+    ranking, count = self._ranking, check_count("models", models, 1)
+    spec = ".4f" if self._evidence is None else ".1f"
+    rows = [
+        [", ".join(self._candidates.named(model)) or "(none)", number(score, spec)]
+        for model, score in zip(ranking.models[:count], ranking.scores, strict=False)
+    ]
+    leading = Table(["varying terms", "score"], rows, "Leading models")
+    return Summary([_facts(self), _terms_table(self), leading], _notes(self))
+
+
+def _facts(selection: Selection) -> Facts:
+    design, width = selection._problem.design, selection._ranking.width
+    indices = ", ".join(index.name for index in design.indices)
+    left = [
+        ("Dep. Variable", design.response),
+        ("Criterion", NAMES[selection.criterion][0]),
+        ("Index" if len(design.indices) == 1 else "Indices", indices),
+        ("Covariance Type", selection._problem.errors.kind),
+    ]
+    if not np.isnan(width):
+        left.append(("Bandwidth", format_width(design.indices[0], width)))
+    left.append(("Search", selection._ranking.search))
+    right = [
+        ("No. Observations", number(design.nobs, "d")),
+        ("Rows Dropped", number(design.n_dropped, "d")),
+        ("Varying Terms", number(len(selection.varying), "d")),
+        ("Constant Terms", number(len(selection.constant), "d")),
+    ]
+    if formula := selection.formula:
+        left.append(("Chosen Model", formula))
+    return Facts(left, right, "Selection of Varying Coefficients")
+
+
+def _terms_table(selection: Selection) -> Table:
+    header, align = ["", "margin"], "lrl"
+    rows = [[name, number(x, ".4f")] for name, x in selection.terms["margin"].items()]
+    if selection._evidence is not None:
+        header, align = ["", "log BF", "evidence", "design effect"], "lrlrl"
+        shown = selection.terms[["evidence", "strength", "design_effect"]]
+        rows = [
+            [name, number(evidence, ".1f"), words, number(effect, ".2f")]
+            for name, evidence, words, effect in shown.itertuples()
+        ]
+    for row, varies in zip(rows, selection.terms["varies"], strict=True):
+        row.append("varies" if varies else "constant")
+    return Table([*header, "verdict"], rows, "Does each coefficient vary?", align)
+
+
+def _notes(selection: Selection) -> list[str]:
+    problem = selection._problem
+    score = f"The score is {NAMES[selection.criterion][1]}; lower is better."
+    if selection._evidence is not None:
+        notes = [
+            "A term varies if its log Bayes factor (log BF), given the verdicts on the "
+            f"others, exceeds {selection.threshold:.1f}. A verdict of constant can "
+            "also mean that the data say too little.",
+            f"Errors are {problem.series.sandwich.errors.describe()}. The design effect "
+            "is how many times noisier that makes a curve than classical errors would.",
+            score,
+        ]
+    else:
+        notes = [
+            f"{score} A term's margin is what the best model that lets it vary gains on "
+            "the best that does not.",
+            *selection._ranking.notes,
+        ]
+        if problem.errors.groups:
+            notes.append(
+                "This criterion assumes independent errors: the covariance type governs "
+                "only its bandwidth. Prefer criterion='robust', which follows it."
+            )
+    if selection._held:
+        notes.append(
+            f"Held constant: {', '.join(selection._held)}. The data could not tell such "
+            "a curve from the other terms."
+        )
+    return notes
+
+
+def plot(
+    self: Selection, ax: Any = None, figsize: tuple[float, float] | None = None
+) -> Figure:
+    """Plot the evidence that each term varies, against the line that decides.
+
+    Parameters
+    ----------
+    ax : matplotlib Axes, optional
+    figsize : tuple of float, optional
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+    """
+    from matplotlib.ticker import FuncFormatter
+
+    from svcmstats.reporting import canvas
+
+    terms, robust = self.terms, self._evidence is not None
+    values = terms["evidence" if robust else "margin"].to_numpy()
+    labels = [canvas.text(cells.readable(name), 28) for name in terms.index]
+    if ax is None and figsize is None:
+        lines = 1 + max(label.count("\n") for label in labels)
+        figsize = 5.8, 1.4 + len(labels) * (0.12 + 0.16 * lines)
+    sheet = canvas.Canvas.make(1, ax, None, figsize)
+    panel, line = sheet.axes[0], self.threshold or 0.0
+    for varies, label in ((True, "Varies"), (False, "Constant")):
+        places = np.flatnonzero(terms["varies"] == varies)
+        if len(places):
+            shade = (
+                canvas.colour() if varies else canvas.tint(panel, canvas.ink(), 0.55)
+            )
+            face = shade if varies else canvas.tint(panel, shade, 0)
+            panel.hlines(places, line, values[places], color=shade)
+            dots = panel.plot(values[places], places, "o", color=shade, mfc=face)
+            sheet.note(label, dots[0])
+    rule = panel.axvline(line, color=canvas.ink(), linestyle="--", linewidth=0.8)
+    sheet.note(f"Threshold, {line:.1f}" if robust else "Tie", rule)
+
+    title = f"What varying takes off the score ({NAMES[self.criterion][0]})"
+    title = "Log Bayes factor for varying" if robust else title
+    # One overwhelming term must not squeeze the close calls against the line.
+    near = 10.0 if robust else 10 ** np.ceil(np.log10(np.abs(values).min() + 1e-6))
+    if np.abs(values).max() > 4 * near:
+        panel.set_xscale("symlog", linthresh=near)
+        panel.xaxis.set_major_formatter(
+            FuncFormatter(lambda x, _: f"{x:g}".replace("-", "\N{MINUS SIGN}"))
+        )
+        panel.autoscale(axis="x")
+        title += f", log scale beyond {near:g}"
+    panel.set_xlabel(canvas.text(title, 60))
+    panel.set_yticks(range(len(labels)), labels)
+    panel.set_ylim(len(labels) - 0.5, -0.5)
+    return sheet.finish()

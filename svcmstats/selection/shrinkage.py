@@ -1,0 +1,117 @@
+"""The shrinkage rule of Hu and Xia (2012), reconstructed.
+
+Local constant curves minimise the kernel-weighted RSS plus, for each term, a multiple
+of the norm of its differences between neighbouring targets. The multiple is lambda
+over that norm in the unpenalised fit, and lambda is chosen by BIC*.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import linalg
+
+from svcmstats._types import Bools, Floats
+from svcmstats.kernel.bandwidth import Validation
+from svcmstats.kernel.engine import KernelFit
+from svcmstats.kernel.local import fit_at
+from svcmstats.kernel.mesh import NodeMoments
+from svcmstats.kernel.windows import Bandwidth
+from svcmstats.options import FitOptions
+from svcmstats.problem import Problem
+from svcmstats.selection.bic import RSS_FLOOR, share_of_range, varying_penalty
+from svcmstats.selection.candidates import Candidates, Ranking
+from svcmstats.selection.pooled import Pooled, net_moments
+
+MOST_TARGETS, MOST_ITERATIONS, LAMBDA_STEP = 100, 25, 1.4
+# A term whose differences shrink to this share of their first size is constant.
+FLAT = 1e-3
+
+
+def shrinkage(
+    problem: Problem, full: KernelFit, candidates: Candidates, options: FitOptions
+) -> Ranking:
+    """Score the models along the path of the penalty, each at its best lambda."""
+    rows, bandwidth, p = full.rows, full.bandwidth, full.rows.n_curves
+    widths = bandwidth.width * 2 ** -np.linspace(0, 3, 13 if options.bw is None else 1)
+    mesh = Validation(rows, bandwidth.kernel, widths[-1]).moments.mesh
+    moments = net_moments(full, mesh)
+    if options.bw is None:
+        tried = (Bandwidth(bandwidth.kernel, h, bandwidth.spread) for h in widths)
+        bandwidth = min((b.widened(p) for b in tried), key=lambda b: _gcv(moments, b))
+
+    u = rows.u[0, ~full.sparse]
+    count = min(len(u), MOST_TARGETS)
+    ranks = ((np.arange(count) + 0.5) * len(u) / count).astype(int)
+    targets, mass = np.unique(u[ranks], return_counts=True)
+    pooled = Pooled.build(moments, bandwidth, targets, mass.astype(float))
+
+    constant = np.log(rows.nobs) / rows.nobs
+    varying = varying_penalty(rows.nobs, share_of_range(bandwidth))
+    offset = (p + len(rows.z)) * constant + 2 * np.log(rows.scaling.scale[-1])
+    # The penalty is on the user's curves, each in units of its regressor's spread.
+    to_user = rows.scaling.transform[:p, :p] * rows.scaling.scale[:p, None]
+    best: dict[tuple[bool, ...], float] = {}
+    for model, rss in _path(pooled, to_user, candidates.members, rows.nobs):
+        score = np.log(rss) + model[candidates.term_of].sum() * (varying - constant)
+        best[tuple(model)] = min(score + offset, best.get(tuple(model), np.inf))
+    scores = np.array([*best.values()])
+    return Ranking.sort(
+        np.array([*best]), scores, "the penalty's path", bandwidth.width
+    )
+
+
+def _gcv(moments: NodeMoments, bandwidth: Bandwidth) -> float:
+    """Return the generalised cross-validation score of the local constant fit."""
+    products, p = moments.products, len(moments.total) - 1
+    _, fit = fit_at(moments, bandwidth, p, moments.mesh.nodes, 0)
+    net = np.column_stack([-fit.solution[:, :, 0], np.ones(len(products))])
+    rss = np.einsum("ti,tij,tj->", net, products, net)
+    spare = 1 - np.sum(fit.inverse * products[:, :p, :p]) / moments.mass.sum()
+    return float(max(rss, RSS_FLOOR) / spare**2) if spare > 0.01 else np.inf
+
+
+def _path(
+    pooled: Pooled, to_user: Floats, members: Floats, nobs: int
+) -> Iterator[tuple[Bools, float]]:
+    """Yield the varying terms and the RSS as lambda grows, until none varies."""
+
+    def norms(curves: Floats) -> Floats:
+        return np.sqrt(members @ np.sum((np.diff(curves, axis=0) @ to_user.T) ** 2, 0))
+
+    def rss(curves: Floats) -> float:
+        return max(pooled.rss(curves), RSS_FLOOR)
+
+    curves = solve_chain(pooled, np.zeros_like(to_user))
+    first, left = norms(curves) + 1e-9 * np.abs(to_user).max(), np.ones(len(members))
+    strength = rss(curves) / nobs
+    yield left > FLAT, rss(curves)
+    while (left > FLAT).any():
+        for _ in range(MOST_ITERATIONS):
+            # Each norm is replaced by the parabola that touches it at the last fit.
+            weights = strength / (2 * first**2 * np.maximum(left, FLAT / 100)) @ members
+            curves = solve_chain(pooled, to_user.T * weights @ to_user)
+            last, left = left, np.where(left > FLAT, norms(curves) / first, 0)
+            if (np.abs(left - last) <= 0.01 * left).all():
+                break
+        yield left > FLAT, rss(curves)
+        strength *= LAMBDA_STEP
+
+
+def solve_chain(pooled: Pooled, penalty: Floats) -> Floats:
+    """Minimise the RSS plus ``step @ penalty @ step`` over neighbouring targets."""
+    count, p = pooled.cross.shape
+    neighbours = np.full(count, 2.0)
+    neighbours[0] -= 1
+    neighbours[-1] -= 1
+    # Each column of the lower triangle, from its diagonal block down.
+    columns = np.zeros((count, p, 3 * p))
+    columns[:, :, :p] = pooled.gram + neighbours[:, None, None] * penalty
+    columns[:-1, :, p : 2 * p] = -penalty
+    own = np.arange(p)[:, None]
+    band = columns[:, own, own + np.arange(2 * p)].reshape(count * p, -1).T
+    # Rounding-level damping gives a value to what no window identifies.
+    band[0] += 1e-14 * band[0] + 1e-12 * pooled.gram.max()
+    solution = linalg.solveh_banded(band, pooled.cross.ravel(), lower=True)
+    return solution.reshape(count, p)
