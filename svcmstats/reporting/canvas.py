@@ -45,9 +45,9 @@ def text(name: str, columns: int = 1000) -> str:
     return label.replace("$", r"\$") if mpl.rcParams["text.parse_math"] else label
 
 
-def colour(position: int = 0) -> str:
-    """Return a colour from the user's cycle."""
-    return f"C{position}"
+def colour(position: int = 0) -> tuple[float, float, float]:
+    """Return a colour from the cycle now in force, which may change before saving."""
+    return to_rgb(f"C{position}")
 
 
 def ink() -> Any:
@@ -123,7 +123,7 @@ class Canvas:
     def shade(
         self,
         ax: Axes,
-        ranges: Iterable[Sequence[float]],
+        ranges: Iterable[Sequence[float] | Floats],
         label: str,
         hatch: str = "///",
     ) -> None:
@@ -192,7 +192,7 @@ def view(lines: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
     widths = upper - lower
     if not np.isfinite(widths).any():
         lower = upper = lines
-        widths = 0 * lines
+        widths = upper - lower
     if not np.isfinite(widths).any():
         return -1.0, 1.0
     ordinary = widths <= 2.5 * np.nanmedian(widths)

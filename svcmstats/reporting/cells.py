@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from ast import literal_eval
 from collections.abc import Mapping
 
 
@@ -55,7 +56,7 @@ def wrap(text: str, columns: int) -> list[str]:
     return [*lines, text]
 
 
-_QUOTED = re.compile(r"""\bQ\((?:"([^"]*)"|'([^']*)')\)""")
+_QUOTED = r"""\bQ\(("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\)"""
 _LEVEL = r"(?:C\(([^,()]+)(?:,.*)?\)\[(?:T\.)?|([^\[\]]+)\[T\.)(.*)\]"
 
 
@@ -69,19 +70,35 @@ def readable(name: str, labels: Mapping[str, str] | None = None) -> str:
         return str(labels[name])
 
     def rename(match: re.Match[str]) -> str:
-        column = match[match.lastindex or 0]
+        column = literal_eval(match[1]) if match[1] else match[2] or match[0]
         return str(labels.get(column, column))
 
     factors = []
-    for factor in re.split(r"(?<=[\w)\]]):(?=[^\W\d])(?![^(\[]*[)\]])", name):
+    for factor in _factors(name):
         level = ""
         if found := re.fullmatch(_LEVEL, factor):
             factor, level = found[1] or found[2], f" = {found[3]}"
         elif found := re.fullmatch(r"I\((.*)\)", factor):
             factor = found[1]
-        tokens = rf"{_QUOTED.pattern}|\b(?:np|numpy)\.(\w+)(?=\()|\w+"
+        tokens = rf"{_QUOTED}|\b(?:np|numpy)\.(\w+)(?=\()|\w+"
         factors.append(re.sub(tokens, rename, factor) + level)
     return " \N{MULTIPLICATION SIGN} ".join(factors)
+
+
+def _factors(name: str) -> list[str]:
+    """Split an interaction at the colons that lie outside brackets."""
+    if ": " in re.sub(
+        rf"{_QUOTED}|\[.*?\]", "", name
+    ):  # words, and not a formula's term
+        return [name]
+    factors, depth = [""], 0
+    for token in (m[0] for m in re.finditer(_QUOTED + "|.", name, re.DOTALL)):
+        depth += (token in "([") - (token in ")]")
+        if token == ":" and not depth:
+            factors.append("")
+        else:
+            factors[-1] += token
+    return factors
 
 
 _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
@@ -92,7 +109,6 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
     "`": r"\textasciigrave{}",
-    "'": r"\textquotesingle{}",
     # After a row's closing \\, these two would be read as its options.
     "[": "{[}",
     "*": "{*}",
@@ -117,7 +133,11 @@ def latex(text: str) -> str:
     """Escape text for LaTeX, using no package."""
     if isinstance(text, Number) and math.isfinite(text.value):
         text = re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", text)
-        return "$" + re.sub(r"(\*+)", r"{}^{\1}", text) + "$"
+        # Stars take no width, so that they leave the numbers in line.
+        stars = "*" * text.count("*")
+        return f"${text.rstrip('*')}$" + (
+            stars and rf"\makebox[0pt][l]{{$^{{{stars}}}$}}"
+        )
     text = unicodedata.normalize("NFC", printable(text))
     return re.sub("-(?=-)", "-{}", "".join(map(_latex_character, text)))
 

@@ -236,8 +236,10 @@ class Comparison:
         for each in found.itertuples(index=False):
             column = 1 + list(self.results).index(each.model)
             marks = "*" * self._stars * sum(each.pvalue < level for level in STARS)
-            rows[0][column] = number(each.estimate, spec, "{}" + marks)
-            rows[1][column] = number(each.se, spec, "({})")
+            centred = each.index and np.isnan(each.estimate)
+            estimate = number(each.estimate, spec, "{}" + marks)
+            rows[0][column] = "centred" if centred else estimate
+            rows[1][column] = "" if centred else number(each.se, spec, "({})")
             if each.index:
                 rows[2][column] = number(each.constancy_pvalue, ".3f", "[{}]")
         return [row for row in rows if any(row)]
@@ -256,7 +258,7 @@ def _precision(estimates: Any, errors: Any, digits: int) -> str:
     """Return a format that rounds no error in a row to zero, nor any estimate."""
     sizes = np.where(np.abs(errors) > 1e-9 * np.abs(estimates), errors, estimates)
     least = np.abs(sizes[np.abs(sizes) > 0]).min(initial=1)
-    decimals = digits if least >= 10.0**-digits else 1 - int(np.floor(np.log10(least)))
+    decimals = max(digits, -int(np.floor(np.log10(least))))
     return f".{decimals}f" if decimals <= max(digits, 6) else f".{max(digits - 1, 1)}e"
 
 
@@ -272,7 +274,7 @@ def _estimates(fit: Any) -> list[list[Any]]:
         )
         for curve, row in zip(design.curves, values.to_numpy(), strict=True):
             if curve.centred:  # Its average is zero by construction.
-                row = [0.0, 0.0, np.nan, row[3]]
+                row = [np.nan, np.nan, np.nan, row[3]]
             term = curve.label if curve.centred else curve.regressor
             rows.append([term, design.indices[curve.index].name, *row])
     names = fit.params.index if hasattr(fit.params, "index") else fit.model.exog_names
@@ -286,6 +288,8 @@ def _facts(fit: Any, labels: Mapping[str, str]) -> dict[str, str]:
     """Describe one fit for the foot of the table."""
     if hasattr(fit, "test_curves"):
         facts = {k: v for k, v in model_facts(fit) if k not in _LEFT_OUT}
+        if facts.get("Estimator") == "profile":  # the usual one
+            del facts["Estimator"]
         if indices := fit._design.indices:
             facts["Varies with"] = ", ".join(readable(i.name, labels) for i in indices)
     else:

@@ -224,8 +224,8 @@ def draw_band(
     limits = table[["x", "lower", "upper"]].to_numpy().T
     if points or len(table) == 1:
         if outer or style is not None:
-            return ax.vlines(*limits, colors=colour(style or 0), linewidth=1.2)
-        return ax.vlines(*limits, colors=[tint(ax, colour(), 0.5)], lw=5, zorder=2.1)
+            return ax.vlines(*limits, color=colour(style or 0), linewidth=1.2)
+        return ax.vlines(*limits, color=tint(ax, colour(), 0.5), lw=5, zorder=2.1)
     if style is not None:
         return ax.fill_between(*limits, color=colour(style), alpha=0.14, linewidth=0)
     shade, depth = (0.16, 0.4) if outer else (0.38, 0.45)

@@ -142,7 +142,7 @@ def plot_smoothing(
     first.plot(profile.at, profile.scores, color=canvas.ink(), linewidth=1.2)
     first.plot(*profile.used, "o", color=canvas.colour())
     first.set(xscale="log", xlabel=profile.xlabel, ylabel=canvas.text(profile.name, 26))
-    if profile.at[-1] < 100 * profile.at[0]:
+    if 0.002 < profile.at[0] < profile.at[-1] < min(100 * profile.at[0], 5000):
         first.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
     first.xaxis.set_major_formatter("{x:g}")
     first.xaxis.set_minor_formatter(ticker.NullFormatter())
@@ -150,8 +150,8 @@ def plot_smoothing(
         # The score explodes at too little smoothing, which would flatten its dip.
         low, middle, high = np.nanquantile(profile.scores, [0, 0.5, 1])
         top = max(min(high, low + 6 * (middle - low)), profile.used[1])
-        if top > low:
-            first.set_ylim(low - 0.08 * (top - low), top + 0.08 * (top - low))
+        margin = max(0.08 * (top - low), 1e-4 * abs(low)) or 1.0
+        first.set_ylim(low - margin, top + margin)
 
     for panel, curve, axis in zip(panels, chosen, axes, strict=True):
         own, estimates = curve_plot.curve_table(self, curve, axis), []
@@ -198,7 +198,11 @@ def _binned_means(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _draw_means(page: Canvas, ax: Axes, x: Floats, means: Floats, se: Floats) -> None:
-    bars = ax.errorbar(x, means, 2 * se, fmt="s-", ms=3, color="C0", lw=1.2, zorder=3)
+    from svcmstats.reporting.canvas import colour
+
+    bars = ax.errorbar(
+        x, means, 2 * se, fmt="s-", ms=3, color=colour(), lw=1.2, zorder=3
+    )
     page.note("Mean in a bin \N{PLUS-MINUS SIGN} 2 s.e.", bars)
 
 
@@ -214,7 +218,7 @@ def _draw_autocorrelation(
     series -= series.mean()
     lags = np.arange(1, min(np.clip(2 * (maxlags or 0), 20, 60), time.count - 1) + 1)
     products = np.array([series[lag:] @ series[:-lag] for lag in lags])
-    ax.vlines(lags, 0, products / (series @ series or 1), canvas.colour())
+    ax.vlines(lags, 0, products / (series @ series or 1), color=canvas.colour())
     limit = 1.96 / np.sqrt(time.count)
     ax.axhspan(-limit, limit, color=canvas.tint(ax, canvas.ink(), 0.12), zorder=0.4)
     ax.axhline(0, color=canvas.ink(), linewidth=0.6)

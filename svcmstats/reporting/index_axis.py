@@ -5,8 +5,10 @@ This module loads matplotlib, so import it inside the function that needs it.
 
 from __future__ import annotations
 
+import ast
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -58,28 +60,31 @@ class IndexAxis:
         labels: Mapping[str, str] | None = None,
     ) -> IndexAxis:
         """Choose the units; `original_scale` undoes the formula's transform."""
-        if callable(original_scale):
-            if index.kind != "numeric":
-                raise OptionError(
-                    f"original_scale cannot transform {index.name}, which is no number."
-                )
-            inner = re.fullmatch(r"[\w.]+\((\w+)\)", index.name)
-            given = inner is None or index.name in (labels or {})
-            name = inner[1] if inner and not given else index.name
-            return cls(index, spread, readable(name, labels), original_scale)
+        label = readable(index.name, labels)
+        if callable(original_scale) and index.kind != "numeric":
+            raise OptionError(
+                f"original_scale cannot transform {index.name}, which is no number."
+            )
         if index.kind == "timedelta":
             unit = next((u for u in _UNITS if index.span * _UNITS[u] > 3), "seconds")
-            label = f"{readable(index.name, labels)} ({unit})"
-            return cls(index, spread, label, lambda days: days * _UNITS[unit])
-        if not original_scale or re.fullmatch(r"[^()]+|Q\(.*\)", index.name):
-            return cls(index, spread, readable(index.name, labels))
-        found = re.fullmatch(r"(?:np\.|numpy\.)?(\w+)\((.*)\)", index.name)
-        if not found or found[1] not in _INVERSES:
+            return cls(index, spread, f"{label} ({unit})", lambda d: d * _UNITS[unit])
+        if not original_scale or index.kind != "numeric":
+            return cls(index, spread, label)
+        function, argument = _outer_call(index.name)
+        if callable(original_scale):
+            # The user's function leads back to the column inside, if there is one.
+            inside = re.findall(r"Q\(.*?\)|\b[^\W\d]\w*\b(?![(.])", index.name)
+            if len(set(inside)) == 1 and index.name not in (labels or {}):
+                label = readable(inside[0], labels)
+            return cls(index, spread, label, original_scale)
+        if not function:
+            return cls(index, spread, label)
+        if function not in _INVERSES:
             raise OptionError(
                 f"original_scale=True can undo {', '.join(_INVERSES)}, but not "
                 f"{index.name}. Pass the inverse function as original_scale."
             )
-        return cls(index, spread, readable(found[2], labels), _INVERSES[found[1]])
+        return cls(index, spread, readable(argument, labels), _INVERSES[function])
 
     @property
     def discrete(self) -> bool:
@@ -93,7 +98,9 @@ class IndexAxis:
         if self.index.kind == "timedelta":
             days = pd.TimedeltaIndex(values).to_numpy() / np.timedelta64(1, "D")
             return self.convert(days)
-        return dates.date2num(pd.DatetimeIndex(values).values)
+        return dates.date2num(
+            pd.to_datetime(pd.Index(values), utc=True).tz_convert(None).to_numpy()
+        )
 
     def place_unit(self, points: Any) -> Floats:
         """Return the positions of points on the unit scale."""
@@ -113,7 +120,7 @@ class IndexAxis:
             if np.abs(values - values.round()).max() < 1e-6 * np.ptp(values):
                 whole = ticker.MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10])
                 ax.xaxis.set_major_locator(whole)
-        low, high = np.nanmin(shown), np.nanmax(shown)
+        low, high = float(np.nanmin(shown)), float(np.nanmax(shown))
         if low < high:
             margin = (0.08 if self.discrete else 0.015) * (high - low)
             ax.set_xlim(low - margin, high + margin)
@@ -144,6 +151,19 @@ class IndexAxis:
         corners = middles[:, None] + step * np.array([-0.42, -0.42, 0.42, 0.42])
         outline = heights[:, None] * np.array([0, 1, 1, 0])
         return ax.fill(corners.ravel(), outline.ravel(), linewidth=0, **style)[0]
+
+
+def _outer_call(code: str) -> tuple[str, str]:
+    """Return the function around an index and its argument, or else ("", code)."""
+    with suppress(SyntaxError):  # The name of an array's column need not parse.
+        call = ast.parse(code, mode="eval").body
+        if isinstance(call, ast.BinOp) and "(" in code:
+            return "arithmetic", code
+        if isinstance(call, ast.Call) and call.args:
+            function = ast.unparse(call.func).rpartition(".")[2]
+            if function != "Q":
+                return function, ast.unparse(call.args[0])
+    return "", code
 
 
 # The first and last bins hold the rows on their outer edges.

@@ -52,7 +52,8 @@ def overlay(
     page = canvas.Canvas.make(len(panels), *layout)
     page.entries = dict.fromkeys(results)  # the legend keeps the table's order
     for ax, (fit, position, axis, tables) in zip(page.axes, panels, strict=True):
-        curve, views = fit._design.curves[position], []
+        curve = fit._design.curves[position]
+        views: list[float] = []
         shown = np.concatenate([table.x for table in tables.values()])
         level = estimates[
             (estimates.term == curve.regressor) & (estimates["index"] == "")

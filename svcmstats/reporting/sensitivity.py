@@ -47,7 +47,7 @@ def criterion_profile(results: SVCMResults) -> Profile:
         widths, kernel = fit.bandwidth.width * MULTIPLES, fit.bandwidth.kernel
         scores = Validation(fit.rows, kernel, widths[0], folds).scores(widths)
         scores *= fit.rows.scaling.scale[-1] ** 2
-        name = "Leave-one-out CV error" if folds is None else "Grouped CV error"
+        name = "Leave-one-out error" if folds is None else "Grouped CV error"
         xlabel = "Bandwidth" if index.kind == "numeric" else "Bandwidth (days)"
         at = widths * index.span
     else:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from svcmstats.exceptions import OptionError
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.options import check_alpha, format_width
 from svcmstats.reporting.cells import number
@@ -23,14 +25,24 @@ METHODS = {
 TITLE = "Semivarying Coefficient Model Results"
 
 
-def summary(self: SVCMResults, alpha: float = 0.05, title: str = TITLE) -> Summary:
+def summary(
+    self: SVCMResults,
+    yname: str | None = None,
+    xname: Sequence[str] | None = None,
+    title: str | None = None,
+    alpha: float = 0.05,
+) -> Summary:
     """Summarise the fit, its constants, its curves and the evidence that they vary.
 
     Parameters
     ----------
+    yname : str, optional
+        Another name for the response.
+    xname : sequence of str, optional
+        Other names for the constant coefficients.
+    title : str, optional
     alpha : float
         One less the confidence level of the constants' intervals.
-    title : str
 
     Returns
     -------
@@ -48,10 +60,17 @@ def summary(self: SVCMResults, alpha: float = 0.05, title: str = TITLE) -> Summa
     from svcmstats.reporting.document import Summary
 
     check_alpha(alpha)
-    blocks: list[Table | Facts] = [Facts(model_facts(self), fit_facts(self), title)]
+    names = self._design.constants
+    if xname is not None and (isinstance(xname, str) or len(xname) != len(names)):
+        raise OptionError(f"xname must list a name for each of {list(names)}.")
+    facts = model_facts(self)
+    if yname is not None:
+        facts[0] = facts[0][0], str(yname)
+    head = Facts(facts, fit_facts(self), TITLE if title is None else title)
+    blocks: list[Table | Facts] = [head]
     notes = fit_notes(self)
-    if self._design.constants:
-        blocks.append(constants_table(self, alpha))
+    if names:
+        blocks.append(constants_table(self, alpha, xname))
     if self._design.curves:
         evidence, reading = evidence_table(self)
         blocks += [curves_table(self), evidence]
@@ -110,7 +129,9 @@ def limit_headings(alpha: float) -> list[str]:
     return [f"[{alpha / 2:g}", f"{1 - alpha / 2:g}]"]
 
 
-def constants_table(results: SVCMResults, alpha: float) -> Table:
+def constants_table(
+    results: SVCMResults, alpha: float, names: Sequence[str] | None = None
+) -> Table:
     """Tabulate the constant coefficients as statsmodels does."""
     columns = results.params, results.bse, results.tvalues, results.pvalues
     values = [each.tolist() for each in columns] + results.conf_int(
@@ -119,7 +140,11 @@ def constants_table(results: SVCMResults, alpha: float) -> Table:
     specs = None, None, ".3f", ".3f", None, None
     rows = [
         [name, *map(number, row, specs)]
-        for name, *row in zip(results._design.constants, *values, strict=True)
+        for name, *row in zip(
+            map(str, results._design.constants if names is None else names),
+            *values,
+            strict=True,
+        )
     ]
     header = ["", "coef", "std err", "t", "P>|t|", *limit_headings(alpha)]
     return Table(header, rows, "Constant coefficients")

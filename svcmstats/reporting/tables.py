@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import csv
 import io
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from html import escape
 from itertools import zip_longest
 
@@ -19,8 +20,8 @@ from svcmstats.reporting.cells import printable, width, wrap
 WIDTH = 80
 # Text columns are wrapped no narrower than this; past it a table continues below.
 NARROWEST = 14
-# About how many characters fill a line of a LaTeX article.
-LATEX_WIDTH = 76
+# About how many characters fill a line of a LaTeX article, in small type.
+LATEX_WIDTH = 80
 
 Row = Sequence[str]
 Fact = tuple[str, str]
@@ -58,7 +59,7 @@ class Table:
         natural = [max(map(width, column)) for column in zip(*data, strict=True)]
         widths = _squeeze(natural, WIDTH)
         if (excess := _total(widths) - WIDTH) > 0:
-            return "\n".join(part.as_text() for part in self._halves())
+            return "\n\n".join(part.as_text() for part in self._halves())
         spare, gaps = -excess * self.fill, max(len(widths) - 1, 1)
         gap = " " * (
             2 + min(spare // gaps, 5) if self.fill else 2 + min(-excess // gaps, 1)
@@ -98,7 +99,8 @@ class Table:
             lines.append(
                 " & ".join(map(_latex_cell, row, widths, self._sides)) + r" \\"
             )
-        return _latex_table(self.title, self._sides, lines, center)
+        tight = _total(widths) > LATEX_WIDTH - 14
+        return _latex_table(self.title, self._sides, lines, center, tight)
 
     def as_csv(self) -> str:
         """Return quoted comma-separated values, with numbers at full precision."""
@@ -126,18 +128,23 @@ class Table:
 
     def _halves(self) -> list[Table]:
         """Share the columns between two tables, which both keep the first."""
-        count = len(self.header)
-        parts = [[*range(count // 2 + 1)], [0, *range(count // 2 + 1, count)]]
-        return [
-            replace(
-                self,
-                header=[self.header[i] for i in keep],
-                rows=[[row[i] for i in keep] for row in self.rows],
-                title=title,
-                align="".join(self._sides[i] for i in keep),
+        middle = len(self.header) // 2 + 1
+        halves: list[Table] = []
+        for columns in range(1, middle), range(middle, len(self.header)):
+            used = [
+                r for r, row in enumerate(self.rows) if any(row[c] for c in columns)
+            ]
+            keep = [0, *columns]
+            half = Table(
+                [self.header[c] for c in keep],
+                [[self.rows[r][c] for c in keep] for r in used],
+                "" if halves else self.title,
+                "".join(self._sides[c] for c in keep),
+                [bisect_left(used, rule) for rule in self.rules],
+                self.fill,
             )
-            for keep, title in zip(parts, [self.title, ""], strict=True)
-        ]
+            halves.append(half)
+        return halves
 
 
 @dataclass(frozen=True)
@@ -188,11 +195,11 @@ class Facts:
         pairs, long = self._layout()
         lines = [" & ".join(map(cells.latex, row)) + r" \\" for row in pairs]
         lines += [
-            rf"{cells.latex(label)} & \multicolumn{{3}}{{l}}"
-            rf"{{{_latex_cell(value, LATEX_WIDTH - 22, 'l')}}} \\"
+            rf"{cells.latex(label)} & \multicolumn{{3}}{{p{{0.68\linewidth}}}}"
+            rf"{{\raggedright {cells.latex(value)}}} \\"
             for label, value in long
         ]
-        return _latex_table(self.title, "lrlr", lines, center)
+        return _latex_table(self.title, "lrlr", lines, center, True)
 
     def as_csv(self) -> str:
         """Return a line of label and value for each fact."""
@@ -278,10 +285,13 @@ def _latex_cell(text: str, columns: int, side: str) -> str:
     return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{lines}\end{{tabular}}"
 
 
-def _latex_table(title: str, sides: str, lines: Sequence[str], center: bool) -> str:
+def _latex_table(
+    title: str, sides: str, lines: Sequence[str], center: bool, tight: bool
+) -> str:
     head = [rf"\begin{{tabular}}{{{sides}}}"]
     if title:
         heading = _latex_cell(title, LATEX_WIDTH, "c")
         head.append(rf"\multicolumn{{{len(sides)}}}{{c}}{{\textbf{{{heading}}}}} \\")
     text = "\n".join([*head, r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"])
-    return f"\\begin{{center}}\n{text}\n\\end{{center}}" if center else text
+    size = "\\small" + "\\setlength{\\tabcolsep}{3.5pt}" * tight
+    return f"\\begin{{center}}{size}\n{text}\n\\end{{center}}" if center else text

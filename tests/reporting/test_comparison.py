@@ -1,0 +1,104 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.api as sm
+import statsmodels.formula.api as smf
+from statsmodels.iolib.summary2 import summary_col
+
+import svcmstats as svcm
+from svcmstats.exceptions import OptionError
+from tests.samples import assert_close
+
+
+@pytest.fixture(scope="module")
+def ols(data):
+    return smf.ols("y ~ x + z1 + z2", data).fit()
+
+
+def lines(table):
+    return [line.split() for line in str(table).split("\n")]
+
+
+def test_average_stands_beside_the_ols_coefficient(ols, kernel):
+    table = lines(svcm.compare([ols, kernel], terms=["x"], labels={"x": "Price"}))
+    average = kernel.average_effects("x").iloc[0]
+    assert table[1] == ["(1)", "(2)"]
+    assert table[3:6] == [
+        ["Price", f"{ols.params.x:.3f}***", f"{average.estimate:.3f}***"],
+        [f"({ols.bse.x:.3f})", f"({average.se:.3f})"],
+        ["[0.000]"],
+    ]
+    assert ["AIC", f"{ols.aic:.1f}", f"{kernel.aic:.1f}"] in table
+
+
+def test_options(ols):
+    table = svcm.compare([ols], ["A"], stars=False, digits=2, extra={"FE": ["No"]})
+    assert "*" not in str(table)
+    assert ["x", f"{ols.params.x:.2f}"] in lines(table)
+    assert ["FE", "No"] in lines(table)
+
+
+def test_small_numbers_are_not_rounded_to_zero(awkward):
+    estimate = awkward.average_effects().estimate.iloc[0]
+    assert f"{estimate:.2e}" in str(svcm.compare([awkward]))
+
+
+def test_many_kinds_of_fit_in_80_columns(data, kernel, spline, awkward):
+    fits = [
+        sm.OLS(data.y.to_numpy(), sm.add_constant(data.x.to_numpy())).fit(),
+        smf.glm("y ~ x", data).fit(),
+        smf.quantreg("y ~ x", data).fit(),
+        svcm.from_formula("y ~ vc(1 + x, u) + vc(x, v)", data).fit(),
+        *(kernel, spline, awkward),
+    ]
+    table = svcm.compare(fits)
+    assert max(map(len, str(table).split("\n"))) <= 80
+    assert "nan" not in str(table).replace("Covariance", "")
+    frame = table.to_frame()
+    assert (frame.term == "Intercept").sum() == 6
+    read = pd.read_csv(io.StringIO(table.as_csv()))
+    np.testing.assert_allclose(read.estimate, frame.estimate)
+
+
+def test_overlay(ols, kernel, spline):
+    figure = svcm.compare({"OLS": ols, "K": kernel, "S": spline}).plot("x")
+    first, second, level = figure.axes[0].lines[:3]
+    assert_close(first.get_ydata(), kernel.curves("x").estimate)
+    assert_close(second.get_ydata(), spline.curves("x").estimate)
+    assert_close(level.get_ydata(), [ols.params.x] * 2)
+    assert len({line.get_linestyle() for line in (first, second, level)}) == 3
+    assert [t.get_text() for t in figure.legends[0].get_texts()][:3] == [
+        "OLS",
+        "K",
+        "S",
+    ]
+
+
+def test_refusals(ols, kernel):
+    with pytest.raises(TypeError, match="Item 2 is a SVCM"):
+        svcm.compare([ols, kernel.model])
+    for call, message in [
+        (lambda: svcm.compare([]), "at least one"),
+        (lambda: svcm.compare([ols, kernel], ["a", "a"]), "2 different names"),
+        (lambda: svcm.compare([ols], terms=["q"]), "No fit has 'q'"),
+        (lambda: svcm.compare([ols], extra={"FE": [1, 2]}), "extra"),
+        (lambda: svcm.compare([ols]).plot(), "no curve"),
+        (lambda: svcm.compare([kernel]).plot("z1"), "not a curve"),
+        (lambda: svcm.compare([kernel]).plot(band="both"), "pointwise"),
+    ]:
+        with pytest.raises(OptionError, match=message):
+            call()
+
+
+def test_summary_col(ols, kernel):
+    expected = ["z1", f"{ols.params.z1:.4f}", f"{kernel.params.z1:.4f}"]
+    assert expected in lines(summary_col([ols, kernel]))
+
+
+@pytest.mark.xfail(raises=TypeError, reason="statsmodels adds text to empty floats")
+def test_summary_col_with_no_constant(data, ols):
+    res = svcm.from_formula("y ~ vc(1 + x, u)", data).fit()
+    expected = ["R-squared", f"{ols.rsquared:.4f}", f"{res.rsquared:.4f}"]
+    assert expected in lines(summary_col([ols, res]))
