@@ -116,6 +116,11 @@ class Canvas:
         spare = count % ncols or None
         return cls(ax, [ax.add_subplot(grid[i]) for i in range(count)], True, spare)
 
+    def set_ylabel(self, ax: Axes, label: str) -> None:
+        """Label a panel's side, wrapped to fit it."""
+        tall = self.own and len(self.axes) == 1
+        ax.set_ylabel(text(label, LABEL + 12 * tall))
+
     def note(self, label: str, handle: Any) -> None:
         """Enter an artist in the legend, unless its label is there already."""
         self.entries.setdefault(label, handle)
@@ -201,8 +206,8 @@ def view(lines: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
     if span <= 1e-9 * level:  # a flat curve without noise
         return low - (0.1 * level or 1), high + (0.1 * level or 1)
     bottom, top = np.nanmin(lower), np.nanmax(upper)
-    bottom = bottom if bottom > low - 0.35 * span else low - 0.1 * span
-    top = top if top < high + 0.35 * span else high + 0.1 * span
+    bottom = bottom if bottom > low - 0.5 * span else low - 0.1 * span
+    top = top if top < high + 0.5 * span else high + 0.1 * span
     bottom = min(bottom, max(np.nanmin(lines), low - 2 * span))
     top = max(top, min(np.nanmax(lines), high + 2 * span))
     return float(bottom), float(top)

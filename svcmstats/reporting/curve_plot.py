@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats import caveats
-from svcmstats._types import Floats
+from svcmstats._types import Bools, Floats
 from svcmstats.design import Curve, Design
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.inference.bands import default_grid
@@ -120,7 +120,7 @@ def plot(
             page.note("Constant estimate", line)
             low, high = min(low, level), max(high, level)
         canvas.set_view(panel, low, high, distribution)
-        panel.set_ylabel(canvas.text(curve_title(curve, labels, deriv), canvas.LABEL))
+        page.set_ylabel(panel, curve_title(curve, labels, deriv))
         finish_panel(page, panel, self, position, axis, found[0].x, distribution)
     return page.finish(legend)
 
@@ -198,11 +198,10 @@ def draw_line(ax: Axes, table: pd.DataFrame, style: int, points: bool) -> Any:
 
     x, y = table.x.to_numpy(), table.estimate.to_numpy()
     look: dict[str, Any] = {"linestyle": DASHES[style % len(DASHES)]}
-    marker, blank = MARKERS[style % len(MARKERS)], np.isnan([np.nan, *y, np.nan])
+    marker = MARKERS[style % len(MARKERS)]
     if points:
         look = {"linestyle": "none", "marker": marker}
-    elif (alone := blank[:-2] & ~blank[1:-1] & blank[2:]).any():
-        # A line cannot show a value that has no neighbour.
+    elif (alone := _isolated(table)).any():
         look |= {"marker": marker, "markersize": 4, "markevery": alone}
     return ax.plot(x, y, color=colour(style), zorder=2.2, **look)[0]
 
@@ -222,16 +221,22 @@ def draw_band(
     from svcmstats.reporting.canvas import colour, tint
 
     limits = table[["x", "lower", "upper"]].to_numpy().T
-    if points or len(table) == 1:
+    if points:
         if outer or style is not None:
             return ax.vlines(*limits, color=colour(style or 0), linewidth=1.2)
         return ax.vlines(*limits, color=tint(ax, colour(), 0.5), lw=5, zorder=2.1)
+    if (alone := _isolated(table)).any():
+        draw_band(ax, table[alone], True, outer, style)
     if style is not None:
         return ax.fill_between(*limits, color=colour(style), alpha=0.14, linewidth=0)
     shade, depth = (0.16, 0.4) if outer else (0.38, 0.45)
-    return ax.fill_between(
-        *limits, color=tint(ax, colour(), shade), lw=0.8, zorder=depth
-    )
+    return ax.fill_between(*limits, color=tint(ax, colour(), shade), lw=0, zorder=depth)
+
+
+def _isolated(table: pd.DataFrame) -> Bools:
+    """Find the values that have no neighbour, which lines and areas cannot show."""
+    blank = np.isnan([np.nan, *table.estimate, np.nan])
+    return blank[:-2] & ~blank[1:-1] & blank[2:]
 
 
 def finish_panel(

@@ -57,7 +57,7 @@ def plot_diagnostics(
     variances = fit.scale * (1 - fit.leverage).clip(1e-8)
     residuals = fit.residuals / np.sqrt(variances.clip(1e-24))
     fitted = self.fittedvalues.to_numpy()[fit.rows.order]
-    shown = _sample(np.abs(residuals), fit.leverage)
+    shown, thinned = _sample(np.abs(residuals), fit.leverage), self.nobs > MOST_POINTS
     axes = [
         IndexAxis.make(index, spread, original_scale, labels)
         for index, spread in zip(self._design.indices, fit.rows.spreads, strict=False)
@@ -71,11 +71,15 @@ def plot_diagnostics(
         panel = next(panels)
         grey = canvas.tint(panel, canvas.ink(), 0.45)
         size = 3.0 if len(x) < 1000 else 1.8
-        dots = panel.plot(
-            x, y, "o", ms=size, mew=0, color=grey, rasterized=len(x) > 1000
-        )
-        sampled = f"{len(shown):,} of {self.nobs:,} rows"
-        page.note("Rows" if len(shown) == self.nobs else sampled, dots[0])
+        even = slice(MOST_POINTS)
+        look = {"ms": size, "mew": 0, "color": grey, "rasterized": len(x) > 1000}
+        dots = panel.plot(x[even], y[even], "o", **look)
+        sampled = f"{MOST_POINTS:,} of {self.nobs:,} rows"
+        page.note(sampled if thinned else "Rows", dots[0])
+        if thinned:  # Marked apart, or they would pass for a cluster in the sample.
+            rest = slice(MOST_POINTS, None)
+            marks = panel.plot(x[rest], y[rest], "x", ms=3, mew=0.6, color=canvas.ink())
+            page.note("Most extreme of all rows", marks[0])
         panel.set(xlabel=canvas.text(xlabel, 32), ylabel=ylabel)
         if ylabel == _RESIDUAL:
             panel.axhline(0, color=canvas.ink(), linewidth=0.6)
@@ -129,8 +133,6 @@ def plot_smoothing(
     >>> res.plot_smoothing("RM").axes[0].get_xlabel()
     'Bandwidth'
     """
-    from matplotlib import ticker
-
     from svcmstats.reporting import canvas
 
     chosen = curve_plot.choose_curves(self._design, terms)
@@ -142,10 +144,10 @@ def plot_smoothing(
     first.plot(profile.at, profile.scores, color=canvas.ink(), linewidth=1.2)
     first.plot(*profile.used, "o", color=canvas.colour())
     first.set(xscale="log", xlabel=profile.xlabel, ylabel=canvas.text(profile.name, 26))
-    if 0.002 < profile.at[0] < profile.at[-1] < min(100 * profile.at[0], 5000):
-        first.xaxis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-    first.xaxis.set_major_formatter("{x:g}")
-    first.xaxis.set_minor_formatter(ticker.NullFormatter())
+    if profile.at[-1] < 100 * profile.at[0]:  # too short for ticks at powers of ten
+        first.set_xticks(profile.used[0] * np.array([0.25, 1, 4]))
+    first.xaxis.set_major_formatter(lambda x, _: f"{float(f'{x:.3g}'):g}")
+    first.set_xticks([], minor=True)
     if np.isfinite(profile.scores).any():
         # The score explodes at too little smoothing, which would flatten its dip.
         low, middle, high = np.nanquantile(profile.scores, [0, 0.5, 1])
@@ -166,19 +168,19 @@ def plot_smoothing(
         limits = own[["lower", "upper"]].to_numpy().T
         canvas.set_view(panel, *canvas.view(np.concatenate(estimates), *limits), False)
         title = curve_plot.curve_title(self._design.curves[curve], labels)
-        panel.set_ylabel(canvas.text(title, canvas.LABEL))
+        page.set_ylabel(panel, title)
         curve_plot.finish_panel(page, panel, self, curve, axis, own.x, False)
     return page.finish(legend)
 
 
 def _sample(*sizes: Floats) -> Ints:
-    """Return evenly spaced positions, with those at which any of `sizes` is largest."""
+    """Return evenly spaced positions, then those at which any of `sizes` is largest."""
     count = len(sizes[0])
     if count <= MOST_POINTS:
         return np.arange(count)
     even = np.linspace(0, count - 1, MOST_POINTS).astype(int)
     extreme = (np.argpartition(each, -EXTREMES)[-EXTREMES:] for each in sizes)
-    return np.unique(np.concatenate([even, *extreme]))
+    return np.concatenate([even, *extreme])
 
 
 def _binned_means(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:

@@ -84,7 +84,7 @@ def overlay(
                 continue
             page.entries[name] = page.entries[name] or handle
         canvas.set_view(ax, min(views), max(views), distribution)
-        ax.set_ylabel(canvas.text(curve_plot.curve_title(curve, labels), canvas.LABEL))
+        page.set_ylabel(ax, curve_plot.curve_title(curve, labels))
         curve_plot.finish_panel(page, ax, fit, position, axis, shown, distribution)
     page.entries = {name: each for name, each in page.entries.items() if each}
     return page.finish(legend)

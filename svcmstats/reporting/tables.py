@@ -99,7 +99,7 @@ class Table:
             lines.append(
                 " & ".join(map(_latex_cell, row, widths, self._sides)) + r" \\"
             )
-        tight = _total(widths) > LATEX_WIDTH - 14
+        tight = _total(widths) > LATEX_WIDTH - 10
         return _latex_table(self.title, self._sides, lines, center, tight)
 
     def as_csv(self) -> str:
@@ -199,7 +199,7 @@ class Facts:
             rf"{{\raggedright {cells.latex(value)}}} \\"
             for label, value in long
         ]
-        return _latex_table(self.title, "lrlr", lines, center, True)
+        return _latex_table(self.title, "lrlr", lines, center, False)
 
     def as_csv(self) -> str:
         """Return a line of label and value for each fact."""

@@ -101,6 +101,15 @@ def test_gap_is_blank_and_hatched():
     assert "No data" in legend(figure)
 
 
+def test_mass_point_beside_a_gap_gets_a_marker_and_bars(data):
+    frame = data.assign(m=np.where(data.u < 0.3, 0, data.u + 0.2))
+    res = svcm.from_formula("y ~ vc(1 + x, m)", frame).fit()
+    ax = res.plot("x", band="pointwise").axes[0]
+    assert np.flatnonzero(ax.lines[0].get_markevery()).tolist() == [0]
+    limits = res.curves("x", at=[0])[["lower", "upper"]]
+    assert_close(ax.collections[0].get_segments()[0][:, 1], limits)
+
+
 def test_unidentified_range_and_outliers_are_named(data):
     frame = data.assign(d=data.z2 * (data.u > 0.5), u=data.u.mask(data.index == 0, 1e3))
     with pytest.warns(SparseDataWarning):
@@ -186,10 +195,10 @@ def test_diagnostics_thin_many_rows_but_keep_outliers():
     data = sample(20_000)
     data.loc[123, "y"] += 30
     figure = svcm.from_formula(FORMULA, data).fit(bw=0.05).plot_diagnostics()
-    residuals = figure.axes[0].lines[0].get_ydata()
-    assert len(residuals) < 4000
-    assert residuals.max() > 40
-    assert legend(figure)[0].endswith("of 20,000 rows")
+    even, extreme = (line.get_ydata() for line in figure.axes[0].lines[:2])
+    assert len(even) == 3000
+    assert extreme.max() > 40
+    assert legend(figure)[:2] == ["3,000 of 20,000 rows", "Most extreme of all rows"]
 
 
 def test_criterion_is_least_near_the_chosen_smoothing(kernel, spline):
