@@ -104,6 +104,11 @@ class Fit(ABC):
     def held_out_change(self, folds: Ints) -> Floats:
         """Return how each residual changes when the fit leaves out the row's fold."""
 
+    @property
+    def flexible(self) -> Fit:
+        """The fit on which simultaneous bands rest, with the same influence rows."""
+        return self
+
     def leftover_bias(self, estimands: Estimands) -> Floats | float:
         """Estimate the smoothing bias that ``debias=True`` leaves in `estimands`."""
         return 0.0

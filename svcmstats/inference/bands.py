@@ -61,11 +61,12 @@ def curve_band(
     variance. It is stretched, where need be, to hold the curve as well.
     """
     fit, parts = sandwich.fit, []
+    base = fit.flexible if simultaneous else fit
     for start in range(0, len(at), CHUNK):
         points = at[start : start + CHUNK]
         plain = curve_estimands(fit, curve, points, deriv)
-        centre = curve_estimands(fit, curve, points, deriv, debias=True)
-        cov = sandwich.cov(centre)
+        centre = curve_estimands(base, curve, points, deriv, debias=True)
+        cov = sandwich.cov(centre, fit=base)
         level = curve_estimands(fit, curve, points) if deriv else plain
         parts.append(
             [
@@ -84,15 +85,17 @@ def curve_band(
         if np.array_equal(grid, at):
             cov = cov[::step, ::step]
         else:
-            traced = curve_estimands(fit, curve, grid[::step], deriv, debias=True)
-            cov = sandwich.cov(traced)
+            traced = curve_estimands(base, curve, grid[::step], deriv, debias=True)
+            cov = sandwich.cov(traced, fit=base)
         tail = simultaneous_tail(cov, alpha)
     margin = -special.stdtrit(dof, tail) * spread
+    # A band on another fit must still hold this one's pointwise interval.
+    least = 0.0 if base is fit else -special.stdtrit(dof, alpha / 2) * se
     return Band(
         estimate,
         np.where(np.isnan(estimate), np.nan, se),
-        np.minimum(middle - margin, estimate),
-        np.maximum(middle + margin, estimate),
+        np.minimum(middle - margin, estimate - least),
+        np.maximum(middle + margin, estimate + least),
     )
 
 

@@ -39,8 +39,13 @@ class Sandwich:
     def _meats(self) -> WeakKeyDictionary[Influence, dict[object, Floats]]:
         return WeakKeyDictionary()
 
-    def cov(self, estimands: Estimands, *, bias: bool = True) -> Floats:
-        """Return the estimates' covariance, with the engine's allowance for `bias`."""
+    def cov(
+        self, estimands: Estimands, *, bias: bool = True, fit: Fit | None = None
+    ) -> Floats:
+        """Return the estimates' covariance, with the engine's allowance for `bias`.
+
+        `fit` is the fit that made them, if that was `Fit.flexible`.
+        """
         loadings = estimands.loadings
         meats = [
             self.correction(groups) * self._meat(estimands.influence, groups)
@@ -48,7 +53,7 @@ class Sandwich:
         ]
         meat = meats[0] + meats[1] - meats[2] if len(meats) == 3 else meats[0]
         if bias:
-            meat = meat + self.fit.bias_variance(meat)
+            meat = meat + (fit or self.fit).bias_variance(meat)
         cov = loadings @ meat @ loadings.T
         if len(meats) == 3:
             # A difference of three estimates can fall to zero or below by chance.

@@ -94,5 +94,7 @@ def wald_test(series: Series, curves: Sequence[int], null: str) -> CurveTest:
     expected = np.trace(weighted)
     df = max(expected**2 / np.sum(weighted * weighted.T), 1.0)
     statistic = weights @ found.scores.value**2 / expected
-    pvalue = special.fdtrc(df, series.sandwich.dof * df, statistic)
+    # Where clusters follow the index, the fit has spent up to half of them.
+    dof = series.sandwich.dof / (2 if series.sandwich.errors.groups else 1)
+    pvalue = special.fdtrc(df, dof, statistic)
     return CurveTest(float(statistic), float(df), float(pvalue))

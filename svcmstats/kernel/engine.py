@@ -49,7 +49,11 @@ class KernelFit(Fit):
             return Estimands(z @ self.constants, self.constant_influence, z)
         bandwidth, degree = self.bandwidth, 1
         if debias:
-            width = bandwidth.width * bandwidth.kernel.pilot
+            # The higher-order fit's bias falls faster, so its window can shrink more
+            # slowly, once the sample is large and the curves are well resolved.
+            by_rows = max(self.rows.nobs / 400, 1) ** 0.06
+            growth = np.clip((self.edf.mean() / 7) ** 0.3, 0.9, by_rows)
+            width = bandwidth.width * bandwidth.kernel.pilot * growth
             bandwidth = replace(bandwidth, width=width).widened(p)
             degree = min(2 + deriv, len(bandwidth.spread.distinct) - 1)
         points, which = np.unique(at[0], return_inverse=True)

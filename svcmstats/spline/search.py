@@ -39,17 +39,23 @@ def choose_lambdas(
     return point, Search(NAMES[smoothing], bound, converged)
 
 
+def halving_points(criteria: Criteria) -> list[Floats]:
+    """Return the log lambdas at which each curve's bends shrink by half, in order."""
+    information = criteria.gram.diagonal()[:-1]
+    return [
+        np.log(information[rough].mean() / penalty[rough])
+        if (rough := penalty > 0).any()
+        else np.zeros(1)
+        for penalty in criteria.penalties
+    ]
+
+
 def limits(criteria: Criteria) -> tuple[Floats, Floats, Floats]:
     """Return log lambdas for no smoothing, for a few degrees of freedom, and lines."""
-    information = criteria.gram.diagonal()[:-1]
-    limits = np.zeros((len(criteria.penalties), 3))
-    for row, penalty in zip(limits, criteria.penalties, strict=True):
-        rough = penalty > 0
-        if rough.any():
-            # At each of these lambdas one function is shrunk by half.
-            halving = np.log(information[rough].mean() / penalty[rough])
-            row[:] = halving[-1] - 7, halving[len(halving) // 4], halving[0] + 16
-    return limits[:, 0], limits[:, 1], limits[:, 2]
+    points = halving_points(criteria)
+    found = [(each[-1] - 7, each[len(each) // 4], each[0] + 16) for each in points]
+    lower, guess, upper = np.reshape(found, (-1, 3)).T
+    return lower, guess, upper
 
 
 def minimise(
