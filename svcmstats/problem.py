@@ -30,6 +30,7 @@ from svcmstats.options import (
 from svcmstats.rows import Rows
 from svcmstats.spline.engine import SplineFit, SplineOptions, fit_spline
 from svcmstats.spline.search import NAMES
+from svcmstats.spline.unequal import resmooth
 
 METHOD_OPTIONS = {
     "local_linear": ("bw", "kernel", "estimator", "widen"),
@@ -178,7 +179,11 @@ class Problem:
 
     def fit_spline(self, options: FitOptions) -> SplineFit:
         """Fit by partial splines."""
-        return fit_spline(self.rows, self.spline_options(options))
+        chosen = self.spline_options(options)
+        fit = fit_spline(self.rows, chosen)
+        if fit.search.criterion == NAMES["gcv"] and self.errors.kind.startswith("HC"):
+            return resmooth(fit, chosen.lam)
+        return fit
 
     def spline_options(self, options: FitOptions) -> SplineOptions:
         """Check the spline options, and fill in their defaults."""

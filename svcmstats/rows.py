@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -58,6 +59,8 @@ class Rows:
         The index of each curve.
     centred : tuple of bool
         Whether each curve is held to a mean of zero.
+    working : ndarray of shape (n,) or None
+        The further weights by which a linearised model has multiplied the rows.
     """
 
     u: Floats
@@ -67,13 +70,19 @@ class Rows:
     index_of: tuple[int, ...]
     centred: tuple[bool, ...]
     scaling: Scaling
+    working: Floats | None = None
 
     @classmethod
-    def from_design(cls, design: Design) -> Rows:
-        """Sort, standardise and weight a design's rows."""
+    def from_design(cls, design: Design, *, linked: bool = False) -> Rows:
+        """Sort, standardise and weight a design's rows.
+
+        A response that is `linked` to the model by a function keeps its own scale.
+        Any other is taken net of the offset.
+        """
         u = design.u if len(design.u) else np.zeros((1, design.nobs))
         order = np.argsort(u[0])
-        variables = [*design.x, *design.z, design.y]
+        y = design.y if linked or design.offset is None else design.y - design.offset
+        variables = [*design.x, *design.z, y]
         columns = np.empty((len(variables), design.nobs))
 
         def gather(part: slice) -> None:
@@ -84,7 +93,7 @@ class Rows:
         weights = None
         if design.weights is not None:
             weights = design.weights[order] / design.weights.mean()
-        scaling = _standardise(columns, weights, design)
+        scaling = _standardise(columns, weights, design, linked)
         if weights is not None:
             columns *= np.sqrt(weights)
         return cls(
@@ -134,6 +143,26 @@ class Rows:
         """The cross products of all columns."""
         return self.columns @ self.columns.T
 
+    @property
+    def roots(self) -> Floats:
+        """What each row was multiplied by: the column that a constant becomes."""
+        squares = np.ones(self.nobs) if self.weights is None else self.weights
+        return np.sqrt(squares if self.working is None else squares * self.working)
+
+    @cached_property
+    def spans_constant(self) -> bool:
+        """Whether the regressors hold or add up to a constant."""
+        roots = self.roots
+        totals = self.columns[:-1] @ roots
+        explained = totals @ np.linalg.lstsq(self.gram[:-1, :-1], totals, rcond=None)[0]
+        return bool(explained > roots @ roots * (1 - 1e-11))
+
+    def with_columns(self, columns: Floats, **changes: Any) -> Rows:
+        """Return the same rows with other columns, keeping what is known of `u`."""
+        rows = replace(self, columns=columns, **changes)
+        vars(rows)["spreads"] = self.spreads
+        return rows
+
     def subset(self, keep: Bools) -> Rows:
         """Return some of the rows, on the same scale."""
         kept = np.flatnonzero(keep)
@@ -143,11 +172,11 @@ class Rows:
             columns=self.columns.take(kept, axis=1),
             weights=None if self.weights is None else self.weights[kept],
             order=self.order[kept],
+            working=None if self.working is None else self.working[kept],
         )
 
     def with_varying_intercept(self, index: int) -> Rows:
         """Return the rows with a varying intercept as their first curve."""
-        ones = np.ones(self.nobs) if self.weights is None else np.sqrt(self.weights)
         old = self.scaling
         transform = np.eye(len(self.columns))
         transform[1:, 1:] = old.transform
@@ -159,7 +188,7 @@ class Rows:
         )
         return replace(
             self,
-            columns=np.vstack([ones, self.columns]),
+            columns=np.vstack([self.roots, self.columns]),
             index_of=(index, *self.index_of),
             centred=(False, *self.centred),
             scaling=scaling,
@@ -172,7 +201,9 @@ class Rows:
         return restored
 
 
-def _standardise(columns: Floats, weights: Floats | None, design: Design) -> Scaling:
+def _standardise(
+    columns: Floats, weights: Floats | None, design: Design, linked: bool
+) -> Scaling:
     """Scale the columns in place, and centre those that an intercept lets us."""
     n_columns, nobs = columns.shape
     means = columns.mean(axis=1) if weights is None else columns @ weights / nobs
@@ -180,6 +211,8 @@ def _standardise(columns: Floats, weights: Floats | None, design: Design) -> Sca
         [c @ (c if weights is None else c * weights) / nobs for c in columns]
     )
     far = means**2 > FAR_FROM_ZERO**2 * (squares - means**2)
+    if linked:
+        far[-1], squares[-1] = False, 1.0
     curves = design.curves
     intercepts = [
         j

@@ -29,6 +29,10 @@ class ArraySource(Source):
         The regressors with constant coefficients.
     weights : Series or array_like, optional
     missing : {"drop", "raise"}
+    absorb, instruments : array_like of shape (n,) or (n, m), optional
+    endogenous : str or list of str, optional
+        Names of regressors.
+    offset : Series or array_like, optional
     """
 
     def __init__(
@@ -40,6 +44,9 @@ class ArraySource(Source):
         *,
         weights: Any = None,
         missing: str = "drop",
+        absorb: Any = None,
+        instruments: Any = None,
+        **keywords: Any,
     ) -> None:
         columns: dict[str, Any] = {}
         self._names: dict[str, list[str]] = {}
@@ -75,7 +82,19 @@ class ArraySource(Source):
         if not terms:
             raise DataError("exog_varying and exog have no columns, so nothing to fit.")
         formula = Formula("", response, tuple(terms), {})
-        super().__init__(formula, Table(columns), weights, missing, {})
+        for argument, values, stem in (
+            ("absorb", absorb, "group"),
+            ("instruments", instruments, "w"),
+        ):
+            if isinstance(values, str):
+                raise DataError(f"With arrays, {argument} takes values, not a name.")
+            for position, (name, column) in enumerate(_split(argument, values), 1):
+                name = name or f"{stem}{position}"
+                if name in columns:
+                    _check_repeat(name, "index", columns[name], column)
+                columns[name] = column
+                keywords.setdefault(argument, []).append(name)
+        super().__init__(formula, Table(columns), weights, missing, {}, keywords)
 
     def _new_table(self, exog_varying: Any, index: Any, exog: Any = None) -> Table:
         """Match new columns to the model's by name if they have its names."""

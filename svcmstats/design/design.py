@@ -69,6 +69,13 @@ class Design:
     row_labels : pandas.Index
     n_dropped : int
         Rows left out for a missing value or a zero weight.
+    n_singletons : int
+        Further rows left out for being alone in a level of an `absorbed` factor.
+    offset : ndarray of shape (n,) or None
+    endogenous : tuple of str
+        The terms that need instruments, as in ``Curve.term``.
+    instruments : ndarray of shape (m, n) or None
+        The excluded instruments, one for each of `instrument_names`.
     """
 
     y: Floats
@@ -83,11 +90,28 @@ class Design:
     indices: tuple[Index, ...]
     row_labels: pd.Index
     n_dropped: int = 0
+    n_singletons: int = 0
+    absorbed: tuple[Factor, ...] = ()
+    offset: Floats | None = None
+    endogenous: tuple[str, ...] = ()
+    instruments: Floats | None = None
+    instrument_names: tuple[str, ...] = ()
 
     @property
     def nobs(self) -> int:
         """The number of rows in use."""
         return len(self.y)
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of the curves and then the constants."""
+        return [*(curve.label for curve in self.curves), *self.constants]
+
+    @property
+    def is_endogenous(self) -> list[bool]:
+        """Whether each of `labels` needs instruments."""
+        terms = (*(curve.term for curve in self.curves), *self.constant_terms)
+        return [term in self.endogenous for term in terms]
 
 
 @dataclass(frozen=True)

@@ -120,6 +120,17 @@ def parse(formula: str) -> Formula:
     return Formula(text, response, _merge(terms), places)
 
 
+def parse_fragment(keyword: str, fragment: str) -> list[Term]:
+    """Read a keyword's list of terms, such as ``"firm + year"``."""
+    text = re.sub(r"[\r\n\t]", " ", fragment).strip()
+    whole = (0, len(text))
+    left, right = _read(text, whole, "0 + ")
+    if left or not (right and all(right)) or _VC_CALL.search(_STRING.sub("", text)):
+        message = f"{keyword} takes plain terms joined by +, as in {keyword}='a + b'."
+        raise _error(message, text, whole)
+    return [Term(_expressions(factors, text, {})) for factors in right]
+
+
 def _error(message: str, text: str, span: Span) -> FormulaError:
     return FormulaError(f"{message}\n{Origin(text, *span).caretize(indent=4)}")
 

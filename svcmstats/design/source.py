@@ -7,23 +7,37 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from svcmstats._types import Floats
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.design.coding import check_size
 from svcmstats.design.columns import as_numbers, check_finite, count, normalise
 from svcmstats.design.design import Design, Factor, NewRows
 from svcmstats.design.encoder import Encoder
-from svcmstats.design.expression import Expression
+from svcmstats.design.expression import Evaluated, Expression
+from svcmstats.design.extras import (
+    GIVEN_OFFSET,
+    Absorbed,
+    Extras,
+    evaluate_new,
+    find_singletons,
+)
 from svcmstats.design.formula import Formula, parse
 from svcmstats.design.grouping import code_factor
 from svcmstats.design.identification import check_rank, check_row_count
 from svcmstats.design.partition import repartition
 from svcmstats.design.rows import Rows
 from svcmstats.design.table import Table
-from svcmstats.exceptions import DataError, FormulaError, check_choice
+from svcmstats.exceptions import (
+    DataError,
+    FormulaError,
+    IdentificationError,
+    OptionError,
+    check_choice,
+)
 
 
 def caller_namespace(depth: int = 1) -> Mapping[str, Any]:
@@ -49,6 +63,10 @@ class Source:
     design : Design
     encoder : Encoder
         Plain data that suffice to code new rows.
+    extras : Extras
+        The absorbed factors, endogenous terms, instruments and offset, as given.
+    absorbed : tuple of Absorbed
+        How each of ``design.absorbed`` was coded.
     """
 
     design: Design
@@ -61,8 +79,11 @@ class Source:
         weights: Any,
         missing: str,
         namespace: Mapping[str, Any],
+        keywords: Mapping[str, Any],
     ) -> None:
         self._formula, self._table = formula, table
+        self.extras = Extras.read(table, **keywords)
+        self._extra_expressions = self.extras.resolve(table, namespace)
         self._missing = check_choice("missing", missing, ("drop", "raise"))
         expressions = {}
         for code in dict.fromkeys(
@@ -88,6 +109,39 @@ class Source:
         `ArraySource` takes ``exog_varying, index, exog=None``.
         """
         return self.encoder.encode(self._new_table(*new_data, **named))
+
+    def encode_absorbed(self, new_data: Any) -> tuple[list[Ints], Bools]:
+        """Return the absorbed levels of new rows, and which rows have them all."""
+        codes = {code for term in self.extras.absorb for code in term.factors}
+        try:
+            results, complete = evaluate_new(
+                Table(new_data), [self._extra_expressions[code] for code in codes]
+            )
+        except DataError as error:
+            hint = "To predict at the average fixed effect, pass effects=False."
+            raise DataError(f"{error} {hint}") from None
+        return [each.code(results) for each in self.absorbed if results], complete
+
+    def encode_offset(self, offset: Any, *new_data: Any, **named: Any) -> Floats:
+        """Return the offset of new rows: `offset` if given, or else the model's own."""
+        table, code = self._new_table(*new_data, **named), self.extras.offset
+        if offset is None and code in (None, GIVEN_OFFSET):
+            raise OptionError(
+                "The model's offset was given as values, so new rows need theirs. "
+                "Pass offset=, which may be 0."
+            )
+        if offset is not None:
+            if isinstance(offset, Real):
+                offset = np.full(len(table), offset)
+            extras = Extras.read(table, offset)
+            expressions = extras.resolve(table, {})
+        else:
+            extras, expressions = self.extras, self._extra_expressions
+        results, complete = evaluate_new(table, [expressions[str(extras.offset)]])
+        values = np.full(len(table), np.nan)
+        if results:
+            values[complete] = extras.offset_values(results)
+        return values
 
     def with_factors(
         self, specs: Sequence[Any], *, time: bool = False
@@ -123,9 +177,11 @@ class Source:
                 weights[self._keep] = self.design.weights
             expressions = {c: e.forget() for c, e in self.encoder.expressions.items()}
             source = copy(self)
-            source._build(
-                {self._response.code: self._response} | expressions, rows, weights
-            )
+            source._extra_expressions = {
+                code: each.forget() for code, each in self._extra_expressions.items()
+            }
+            expressions[self._response.code] = self._response
+            source._build(expressions, rows, weights, self.design.n_singletons)
         factors = [code_factor(name, rows.take(v), time) for name, v in columns]
         return source, factors
 
@@ -173,16 +229,35 @@ class Source:
         return Table(*args, **named)
 
     def _build(
-        self, expressions: Mapping[str, Expression], rows: Rows, weights: Any
+        self,
+        expressions: Mapping[str, Expression],
+        rows: Rows,
+        weights: Any,
+        n_singletons: int = 0,
     ) -> None:
         """Evaluate, code and check the model on those of `rows` that can be used."""
         name = self._formula.response
+        expressions = {**self._extra_expressions, **expressions}
         rows.read(list(expressions.values()))
         if weights is not None:
             weights = _read_weights(weights, rows)
         rows.check_any_left()
         results = rows.evaluate(list(expressions.values()))
         rows.check_any_left()
+        factors = self._code_absorbed(results)
+        if (alone := find_singletons(factors)) is not None:
+            # Their effects fit them exactly, so they would only inflate the counts.
+            dropped = np.zeros(len(self._table), dtype=bool)
+            dropped[rows.take(np.arange(len(dropped)))[alone]] = True
+            rows.drop(dropped, "an absorbed factor has a level of its own")
+            rows.check_any_left()
+            n_singletons += int(alone.sum())
+            results = rows.evaluate(list(expressions.values()))
+            factors = self._code_absorbed(results)
+        self._extra_expressions = {
+            code: replace(each, states=results[code].states)
+            for code, each in self._extra_expressions.items()
+        }
         y = as_numbers(name, results[name].values, "the response must be numbers")
         if y.ndim != 1 or results[name].declared:
             message = "The response must be one column of numbers."
@@ -199,10 +274,43 @@ class Source:
             weights=None if weights is None else rows.take(weights).astype(float),
             response=name,
             row_labels=rows.take(self._table.labels),
-            n_dropped=len(self._table) - len(y),
+            n_dropped=len(self._table) - len(y) - n_singletons,
+            n_singletons=n_singletons,
+            absorbed=tuple(factors),
+            offset=self.extras.offset_values(results),
             **fields,
         )
         check_rank(self.design)
+        if self.extras.endogenous:
+            self._add_instruments(expressions, results)
+
+    def _code_absorbed(self, results: Mapping[str, Evaluated]) -> list[Factor]:
+        pairs = [Absorbed.learn(term, results) for term in self.extras.absorb]
+        self.absorbed = tuple(coding for coding, _ in pairs)
+        return [factor for _, factor in pairs]
+
+    def _add_instruments(
+        self, expressions: Mapping[str, Expression], results: Mapping[str, Evaluated]
+    ) -> None:
+        extras, terms = self.extras, self._formula.terms
+        endogenous = extras.endogenous_terms(terms, expressions)
+        exogenous = [term for term in terms if term.name not in endogenous]
+        names, values = extras.code_instruments(
+            exogenous, expressions, results, self.design.nobs
+        )
+        needy = [c.name for term in endogenous for c in self.encoder.regressors[term]]
+        if len(names) < len(needy):
+            raise IdentificationError(
+                f"The model has {count(len(needy), 'endogenous regressor')} "
+                f"({', '.join(needy)}) but {count(len(names), 'instrument')} "
+                f"({', '.join(names)}). Give at least one instrument for each."
+            )
+        self.design = replace(
+            self.design,
+            endogenous=endogenous,
+            instruments=values,
+            instrument_names=names,
+        )
 
     def _copied_columns(self) -> dict[str, Floats]:
         """Find the data's columns of floats that the design holds unchanged."""
@@ -236,6 +344,8 @@ class FormulaSource(Source):
         Where to find names that are not columns. A public function passes
         ``caller_namespace()``, called in its own body. The values used are copied,
         and the mapping is not kept.
+    **keywords
+        ``absorb``, ``endogenous``, ``instruments`` and ``offset``.
 
     Examples
     --------
@@ -253,13 +363,16 @@ class FormulaSource(Source):
         weights: Any = None,
         missing: str = "drop",
         namespace: Mapping[str, Any] | None = None,
+        **keywords: Any,
     ) -> None:
         if not isinstance(formula, str):
             raise TypeError(
                 "formula must be text such as 'y ~ vc(x, u) + z', not "
                 f"{type(formula).__name__}. The formula comes first, then the data."
             )
-        super().__init__(parse(formula), Table(data), weights, missing, namespace or {})
+        super().__init__(
+            parse(formula), Table(data), weights, missing, namespace or {}, keywords
+        )
 
 
 def _describe(encoder: Encoder, n_rows: int) -> dict[str, Any]:

@@ -39,7 +39,7 @@ def bootstrap_test(
         return -nobs / 2 * np.log1p(-(scores**2 @ kept) / null_rss)
 
     observed = statistic(found.scores.value, float(fit.residuals @ fit.residuals))
-    residuals, leverage = fit.system.residuals_and_leverage(
+    residuals, leverage = fit.regression.residuals_and_leverage(
         fit.solution.coefficients - found.scores.value @ loadings,
         fit.solution.inverse - loadings.T @ loadings,
     )

@@ -74,12 +74,16 @@ def weighted_sum(
     sandwich: Sandwich, curve: int, at: Floats, weights: Floats
 ) -> Effects:
     """Measure ``weights @ curve(at)``."""
-    return Effects.measure(
-        sandwich,
-        lambda debias: curve_estimands(sandwich.fit, curve, at, debias=debias).combine(
-            weights[None]
-        ),
-    )
+
+    def make(debias: bool) -> Estimands:
+        found = curve_estimands(sandwich.fit, curve, at, debias=debias)
+        found = found.combine(weights[None])
+        # Bayesian intervals hold on average along a curve, but users contrast its
+        # peaks, where the bias is largest.
+        bias = sandwich.fit.leftover_bias(found) if debias else 0.0
+        return Estimands(found.value - bias, found.influence, found.loadings)
+
+    return Effects.measure(sandwich, make)
 
 
 def average(sandwich: Sandwich, curve: int, shares: Floats) -> Effects:

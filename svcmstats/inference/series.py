@@ -21,6 +21,7 @@ from svcmstats.spline.basis import SplineBasis
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.knots import default_knots
+from svcmstats.spline.regression import Regress, Regression
 from svcmstats.spline.system import System
 
 # Just above rounding: it gives what the data cannot identify a huge variance, and
@@ -36,7 +37,9 @@ class Series:
     sandwich: Sandwich
 
     @classmethod
-    def from_rows(cls, rows: Rows, errors: ErrorModel) -> Series:
+    def from_rows(
+        cls, rows: Rows, errors: ErrorModel, regress: Regress = Regression
+    ) -> Series:
         """Fit every curve on a few quantile knots."""
         bases = [
             SplineBasis.from_knots(
@@ -45,12 +48,15 @@ class Series:
             for index, spread in enumerate(rows.spreads)
         ]
         system = System.build(rows, [bases[index] for index in rows.index_of])
-        gram = system.gram()
         damping = np.zeros_like(system.penalties)
         for row, place in zip(damping, system.places, strict=True):
-            row[place] = DAMPING * np.median(gram.diagonal()[place]).clip(1)
-        criteria = Criteria(gram, damping, rows.nobs)
-        fit = finish(system, criteria, np.zeros(rows.n_curves), Search())
+            row[place] = DAMPING
+
+        def choose(criteria: Criteria, start: object = None) -> tuple[Floats, Search]:
+            sizes = [np.median(criteria.gram.diagonal()[p]) for p in system.places]
+            return np.log(np.clip(sizes, 1, None)), Search()
+
+        fit = finish(regress(system).smooth(choose, penalties=damping))
         # Unpenalised, a row can reach a leverage near one, and plain HC3 would then
         # let that one row drown every test.
         return cls(fit, Sandwich(fit, errors, tame=True))
@@ -80,11 +86,15 @@ class Series:
         damped = fit.criteria.gram[:-1, :-1] + np.diag(
             fit.solution.penalties.sum(axis=0)
         )
-        return loadings @ damped @ loadings.T
+        # Through a root, what only the damping determines cannot swamp the rest.
+        root = loadings @ np.linalg.cholesky(damped)
+        return root @ root.T
 
     def robust_cov(self, estimands: Estimands, curves: Sequence[int]) -> Floats:
         """Return the covariance under the error model, for estimates about `curves`."""
-        return self.sandwich.cov(estimands, bias=False) * self.sandwich.shortfall(curves)
+        return self.sandwich.cov(estimands, bias=False) * self.sandwich.shortfall(
+            curves
+        )
 
 
 def _n_panels(rows: Rows, errors: ErrorModel, index: int) -> int:

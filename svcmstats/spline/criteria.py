@@ -78,12 +78,16 @@ class Criteria:
     penalties : ndarray of shape (p, size)
     folds : ndarray of shape (folds, size + 1, size + 1), optional
         Each fold's share of `gram`.
+    noise : ndarray of shape (size, size), optional
+        B's cross products, weighted by the rows' relative error variances. GCV then
+        charges for its trace against the inverse, in place of the hat matrix's.
     """
 
     gram: Floats
     penalties: Floats
     nobs: float
     folds: Floats | None = None
+    noise: Floats | None = None
 
     def solve(self, log_lambda: Floats, gram: Floats | None = None) -> Solution:
         """Solve at the given smoothing."""
@@ -113,12 +117,14 @@ class Criteria:
     def gcv(self, log_lambda: Floats) -> Score:
         """Return n times the log of the modified GCV score."""
         fit, n = self.solve(log_lambda), self.nobs
-        spare = n - GCV_ALPHA * (len(fit.inverse) - fit.shrinkage.sum())
+        charged = fit.inverse @ (
+            self.gram[:-1, :-1] if self.noise is None else self.noise
+        )
+        spare = n - GCV_ALPHA * np.trace(charged)
         value, gradient, hessian = self._log(n, *fit.squared_error(self.gram))
         if spare <= 0:
             return np.inf, gradient, hessian
-        root = fit.inverse * np.sqrt(fit.penalties.sum(axis=0))
-        variance = fit.inverse - root @ root.T
+        variance = charged @ fit.inverse
         gain = GCV_ALPHA * fit.penalties @ variance.diagonal() / spare
         overlap = fit.penalties @ (fit.inverse * variance) @ fit.penalties.T
         bend = np.diag(gain) - 2 * GCV_ALPHA * overlap / spare - np.outer(gain, gain)

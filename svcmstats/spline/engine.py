@@ -4,19 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, partial
 
 import numpy as np
 
 from svcmstats._types import Floats, Ints
-from svcmstats.exceptions import IdentificationError
-from svcmstats.fit import Estimands, Fit, Search
+from svcmstats.fit import Estimands, Fit
 from svcmstats.influence import Influence
 from svcmstats.moments import blocks
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import Quartics, SplineBasis
 from svcmstats.spline.criteria import FOLD_WEIGHT, Criteria, Solution
 from svcmstats.spline.knots import FEWEST_PANELS, default_knots, knot_ladder
-from svcmstats.spline.search import choose_lambdas
+from svcmstats.spline.regression import Regress, Regression, Smoothed, solve
+from svcmstats.spline.search import choose_lambdas, halving_points
 from svcmstats.spline.system import System
 
 
@@ -52,6 +53,7 @@ class SplineFit(Fit):
         The logs of the multiples of ``criteria.penalties``.
     """
 
+    regression: Regression
     system: System
     influence: Influence
     criteria: Criteria
@@ -62,6 +64,11 @@ class SplineFit(Fit):
     def lam(self) -> Floats:
         """Kim's lambda for each curve, in the user's units."""
         return np.exp(self.log_lambda) / _lambda_unit(self.rows)
+
+    @cached_property
+    def scale(self) -> float:
+        """The error variance, unless the model fixes it."""
+        return self.regression.scale or super().scale
 
     def estimands(
         self, at: Floats, regressors: Floats, deriv: int = 0, *, debias: bool = False
@@ -75,6 +82,25 @@ class SplineFit(Fit):
     def evaluate(self, at: Floats) -> Floats:
         """Return the curves at any number of points."""
         return self.system.curves(at, self.solution.coefficients)
+
+    @cached_property
+    def flexible(self) -> SplineFit:
+        """The same fit with no curve stiffer than about three degrees of freedom.
+
+        The posterior of a curve that was smoothed to a line leaves no room for a
+        slight bend, and so seldom covers the whole of one.
+        """
+        stiffest = np.array([each[:2].min() for each in halving_points(self.criteria)])
+        if (self.log_lambda <= stiffest).all():
+            return self
+        log_lambda = np.minimum(self.log_lambda, stiffest)
+        solution = solve(self.criteria, log_lambda)
+        return replace(self, log_lambda=log_lambda, solution=solution)
+
+    def leftover_bias(self, estimands: Estimands) -> Floats:
+        """Estimate the bias by the penalty's pull on the fitted coefficients."""
+        pull = self.solution.penalties.sum(axis=0) * self.solution.coefficients
+        return -estimands.loadings[:, : len(pull)] @ pull
 
     def bias_variance(self, meat: Floats) -> Floats:
         """Return the prior's term, which turns the sandwich into the posterior.
@@ -92,26 +118,15 @@ class SplineFit(Fit):
         return np.diag(added)
 
     def held_out_change(self, folds: Ints) -> Floats:
-        """Return how each residual changes when the fit leaves out the row's fold.
-
-        This takes the regressors to be ``system``'s own. A fit that projects them,
-        as on fixed effects or instruments, needs its own version.
-        """
-        change = np.empty(self.rows.nobs)
-        for fold, part in enumerate(_split(self.system.rows, folds)):
-            own = folds == fold
-            part.y[:] = self.residuals[own]
-            system = replace(self.system, rows=part)
-            held = system.gram()
-            gram = self.criteria.gram - (1 - FOLD_WEIGHT) * held
-            gram[:, -1] = held[:, -1]
-            change[own] = system.fitted(
-                solve(replace(self.criteria, gram=gram), self.log_lambda).coefficients
-            )
-        return change
+        """Return how each residual changes when the fit leaves out the row's fold."""
+        rests = self.criteria.gram - (1 - FOLD_WEIGHT) * self.regression.grams(folds)
+        others = [solve(self.criteria, self.log_lambda, r).coefficients for r in rests]
+        return self.regression.fitted((self.solution.coefficients - others).T, folds)
 
 
-def fit_spline(rows: Rows, options: SplineOptions) -> SplineFit:
+def fit_spline(
+    rows: Rows, options: SplineOptions, regress: Regress = Regression
+) -> SplineFit:
     """Choose the knots and lambdas that `options` leaves open, and fit."""
     if options.knots is not None:
         ladders = [[knots] for knots in options.knots]
@@ -126,48 +141,34 @@ def fit_spline(rows: Rows, options: SplineOptions) -> SplineFit:
 
     bases: dict[tuple[int, int], SplineBasis] = {}
     rungs = np.zeros(rows.n_curves, dtype=int)
-    crosses, log_lambda = None, None
+    earlier, log_lambda = None, None
     while True:
         keys = list(zip(rows.index_of, rungs.tolist(), strict=True))
         for index, rung in set(keys) - set(bases):
             bases[index, rung] = SplineBasis.from_knots(ladders[index][rung])
         system = System.build(rows, [bases[key] for key in keys], panels)
-        if crosses is None:
-            crosses = [
-                replace(system, rows=part).influence.features.cross()
-                for part in _split(rows, options.folds)
-            ]
-        grams = np.array([system.influence.project(cross) for cross in crosses])
-        folds = None if options.folds is None else grams
-        criteria = Criteria(grams.sum(axis=0), system.penalties, rows.nobs, folds)
-        log_lambda, search = choose_lambdas(
-            criteria, options.smoothing, fixed, log_lambda
+        regression = regress(system)
+        if earlier is not None:
+            regression.reuse(earlier)
+        choose = partial(
+            choose_lambdas, smoothing=options.smoothing, fixed=fixed, start=log_lambda
         )
-        solution = solve(criteria, log_lambda)
+        found = regression.smooth(choose, options.folds)
         sizes = np.array([basis.size for basis in system.bases])
-        cramped = (solution.shrinkage < sizes / 2) & (rungs < len(ladders[0]) - 1)
+        cramped = (found.solution.shrinkage < 0.45 * sizes) & (
+            rungs < len(ladders[0]) - 1
+        )
         if not cramped.any():
-            return finish(system, criteria, log_lambda, search)
+            return finish(found)
         rungs += cramped
+        earlier, log_lambda = regression, found.log_lambda
 
 
-def solve(criteria: Criteria, log_lambda: Floats) -> Solution:
-    """Solve at the given smoothing, or say why that cannot be done."""
-    try:
-        return criteria.solve(log_lambda)
-    except np.linalg.LinAlgError:
-        raise IdentificationError(
-            "The data cannot identify curves this flexible. Use a larger lam or "
-            "fewer knots, or drop a term that is nearly a multiple of the others."
-        ) from None
-
-
-def finish(
-    system: System, criteria: Criteria, log_lambda: Floats, search: Search
-) -> SplineFit:
-    """Solve, and read the rows once more for residuals and leverage."""
-    rows, solution = system.rows, solve(criteria, log_lambda)
-    residuals, leverage = system.residuals_and_leverage(
+def finish(found: Smoothed) -> SplineFit:
+    """Read the rows once more for residuals and leverage."""
+    regression, solution = found.regression, found.solution
+    system, rows = regression.system, regression.system.rows
+    residuals, leverage = regression.residuals_and_leverage(
         solution.coefficients, solution.inverse
     )
     sparse = np.zeros(rows.nobs, dtype=bool)
@@ -182,11 +183,12 @@ def finish(
         leverage=leverage,
         edf=np.array([basis.size for basis in system.bases]) - solution.shrinkage,
         sparse=sparse,
-        search=search,
+        search=found.search,
+        regression=regression,
         system=system,
-        influence=system.influence,
-        criteria=criteria,
-        log_lambda=log_lambda,
+        influence=regression.influence,
+        criteria=found.criteria,
+        log_lambda=found.log_lambda,
         solution=solution,
     )
 
@@ -201,12 +203,6 @@ def _curves_at_rows(system: System, coefficients: Floats) -> Floats:
     for block in blocks(rows.u[0], system.panels, 5 + rows.n_curves):
         curves[:, block.rows] = block.apply(maps, block.basis)
     return curves
-
-
-def _split(rows: Rows, folds: Ints | None) -> list[Rows]:
-    if folds is None:
-        return [rows]
-    return [rows.subset(folds == fold) for fold in range(folds.max() + 1)]
 
 
 def _lambda_unit(rows: Rows) -> Floats:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -49,6 +49,12 @@ class System:
             panels = Quartics(np.array([0.0, 1.0]))
             panels = bases[rows.index_of.index(0)].panels if has_curves else panels
         return cls(rows, tuple(bases), panels)
+
+    def tightened(self) -> System:
+        """Return the same system on no more panels than its own knots need."""
+        pairs = zip(self.bases, self.rows.index_of, strict=True)
+        breaks = [basis.panels.breaks for basis, index in pairs if index == 0]
+        return replace(self, panels=Quartics(np.unique(np.hstack([0.0, 1.0, *breaks]))))
 
     @cached_property
     def places(self) -> list[slice]:
@@ -109,14 +115,6 @@ class System:
             curves[curve] = self.bases[curve].curve(at[index], own)
         return curves
 
-    def fitted(self, coefficients: Floats) -> Floats:
-        """Return ``B @ coefficients``."""
-        local, dense_map = self.influence.pull(np.append(coefficients, 0.0)[:, None])
-        maps, fitted = local.transpose(0, 2, 1), np.empty(self.rows.nobs)
-        for block, expanded, dense in self.influence.features.walk():
-            fitted[block.rows] = block.apply(maps, expanded)[0] + dense_map[:, 0] @ dense
-        return fitted
-
     def residuals_and_leverage(
         self, coefficients: Floats, inverse: Floats
     ) -> tuple[Floats, Floats]:
@@ -136,7 +134,9 @@ class System:
                 residuals[block.rows] = mapped[-1] + net[:, 0] @ dense
                 mapped[split:-1] += form.dense @ dense
                 own = np.einsum("in,in->n", mapped[:split], expanded)
-                leverage[block.rows] = own + np.einsum("in,in->n", mapped[split:-1], dense)
+                leverage[block.rows] = own + np.einsum(
+                    "in,in->n", mapped[split:-1], dense
+                )
 
         in_parts(work, nobs)
         return residuals, leverage

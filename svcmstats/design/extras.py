@@ -1,0 +1,245 @@
+"""What a model reads beside its formula: absorbed factors, instruments, an offset."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svcmstats._types import Bools, Floats, Ints
+from svcmstats.design.coding import code_terms, fill, find_levels, recode
+from svcmstats.design.columns import as_numbers, count, factorise
+from svcmstats.design.design import Factor
+from svcmstats.design.expression import Evaluated, Expression
+from svcmstats.design.formula import Formula, Term, parse_fragment, suggest
+from svcmstats.design.rows import Rows
+from svcmstats.design.table import Table
+from svcmstats.exceptions import DataError, FormulaError, OptionError
+
+# The column that holds an offset given as values; no formula can spell this name.
+GIVEN_OFFSET = "(offset)"
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The keywords of `from_formula` that name columns, as plain data.
+
+    Attributes
+    ----------
+    offset : str or None
+        An expression, or `GIVEN_OFFSET`.
+    """
+
+    absorb: tuple[Term, ...] = ()
+    endogenous: tuple[Term, ...] = ()
+    instruments: tuple[Term, ...] = ()
+    offset: str | None = None
+
+    @classmethod
+    def read(cls, table: Table, offset: Any = None, **fragments: Any) -> Extras:
+        """Read formula fragments, lists of them, or terms; add an offset to `table`."""
+        terms = {
+            name: _read_terms(name, given, table)
+            for name, given in fragments.items()
+            if given is not None
+        }
+        if ("endogenous" in terms) != ("instruments" in terms):
+            raise OptionError(
+                "endogenous and instruments go together, as in endogenous='educ', "
+                "instruments='nearc4'."
+            )
+        if offset is not None and not isinstance(offset, str):
+            table.added[GIVEN_OFFSET] = table.read(offset, "offset", None)[1].copy()
+            offset = GIVEN_OFFSET
+        return cls(offset=offset, **terms)
+
+    def resolve(
+        self, table: Table, namespace: Mapping[str, Any]
+    ) -> dict[str, Expression]:
+        """Find the expressions that these keywords use."""
+        expressions = {}
+        for keyword, codes in (
+            ("absorb", _codes(self.absorb)),
+            ("instruments", _codes(self.instruments)),
+            ("offset", [] if self.offset is None else [self.offset]),
+        ):
+            for code in codes:
+                try:
+                    expressions[code] = Expression.resolve(code, table, namespace)
+                except FormulaError as error:
+                    raise FormulaError(f"In {keyword}: {error}") from None
+        return expressions
+
+    def endogenous_terms(
+        self, terms: Sequence[Term], expressions: Mapping[str, Expression]
+    ) -> tuple[str, ...]:
+        """Name the terms that are, interact with, or transform an endogenous one."""
+
+        def uses(term: Term, named: Term) -> bool:
+            parts: set[Any] = set(term.factors)
+            for code in term.factors:
+                if not expressions[code].sees_all_rows:  # a lag is another variable
+                    parts.update(expressions[code].columns.values())
+            return parts.issuperset(named.factors)
+
+        found: list[str] = []
+        for named in self.endogenous:
+            for index in {term.index for term in terms} - {None}:
+                if uses(Term((str(index),)), named):
+                    raise OptionError(
+                        f"The index {index} cannot be endogenous; only regressors can."
+                    )
+            if not (matches := [term.name for term in terms if uses(term, named)]):
+                hint = suggest(named.name, [term.name for term in terms], "terms")
+                raise OptionError(
+                    f"endogenous names {named.name}, which is not in the model. {hint}"
+                )
+            found += matches
+        in_model = {frozenset(term.factors) for term in terms}
+        for term in self.instruments:
+            if any(uses(term, named) for named in self.endogenous):
+                raise OptionError(f"{term.name} is endogenous, so it is no instrument.")
+            if frozenset(term.factors) in in_model:
+                raise OptionError(
+                    f"{term.name} is in the model, where it is its own instrument. "
+                    "List in instruments only what the model leaves out."
+                )
+        return tuple(dict.fromkeys(found))
+
+    def code_instruments(
+        self,
+        terms: Sequence[Term],
+        expressions: Mapping[str, Expression],
+        results: Mapping[str, Evaluated],
+        n_rows: int,
+    ) -> tuple[tuple[str, ...], Floats]:
+        """Return the instruments' names and values, coded beside the other `terms`."""
+        whole = Formula("", "", (*terms, *self.instruments), {})
+        values, levels = {}, {}
+        for code in whole.factors:
+            values[code] = results[code].values
+            is_column = expressions[code].program is None
+            if found := find_levels(code, results[code], is_column):
+                values[code], levels[code] = found
+        coded = code_terms(whole, results, levels)
+        columns = [column for term in self.instruments for column in coded[term]]
+        return tuple(column.name for column in columns), fill(columns, values, n_rows)
+
+    def offset_values(self, results: Mapping[str, Evaluated]) -> Floats | None:
+        """Return the offset of the rows in use."""
+        if self.offset is None:
+            return None
+        values = results[self.offset].values
+        values = as_numbers(self.offset, values, "an offset must be numbers")
+        if values.ndim != 1:
+            raise DataError(f"The offset {self.offset} must be one column.")
+        return values.astype(float)
+
+
+@dataclass(frozen=True)
+class Absorbed:
+    """How one absorbed term was coded.
+
+    Attributes
+    ----------
+    levels : tuple of list
+        The levels of each of the term's factors.
+    cells : ndarray of int
+        The combinations of those levels that occur, as flat positions, in order.
+    """
+
+    term: Term
+    levels: tuple[list[Any], ...]
+    cells: Ints
+
+    @classmethod
+    def learn(
+        cls, term: Term, results: Mapping[str, Evaluated]
+    ) -> tuple[Absorbed, Factor]:
+        """Code a term by the combinations of its factors' values."""
+        parts, levels = zip(
+            *(factorise(code, results[code].values) for code in term.factors),
+            strict=True,
+        )
+        codes, cells = parts[0], np.arange(len(levels[0]))
+        if len(parts) > 1:
+            flat = np.ravel_multi_index(parts, [len(each) for each in levels])
+            codes, cells = pd.factorize(flat, sort=True)
+        return cls(term, levels, cells), Factor(term.name, codes, len(cells))
+
+    @property
+    def labels(self) -> pd.Index:
+        """The term's levels, as the user knows them."""
+        if len(self.levels) == 1:
+            return pd.Index(self.levels[0], name=self.term.name)
+        codes = np.unravel_index(self.cells, [len(each) for each in self.levels])
+        return pd.MultiIndex(self.levels, codes, names=self.term.factors)
+
+    def code(self, results: Mapping[str, Evaluated]) -> Ints:
+        """Code new rows, and refuse a level that has no estimated effect."""
+        try:
+            parts = [
+                recode(code, *factorise(code, results[code].values), known)
+                for code, known in zip(self.term.factors, self.levels, strict=True)
+            ]
+            flat = np.ravel_multi_index(parts, [len(each) for each in self.levels])
+            codes = pd.Index(self.cells).get_indexer(flat)
+            if unseen := np.count_nonzero(codes < 0):
+                raise DataError(
+                    f"{self.term.name} has a new combination in {count(unseen, 'row')}."
+                )
+        except DataError as error:
+            hint = "To predict at the average fixed effect, pass effects=False."
+            raise DataError(f"{error} {hint}") from None
+        return codes
+
+
+def find_singletons(factors: Sequence[Factor]) -> Bools | None:
+    """Mark the rows alone in a level, also once others have gone; None if none is."""
+    sizes = [np.bincount(factor.codes) for factor in factors]
+    if all(each.min() > 1 for each in sizes):
+        return None
+    alone = np.zeros(len(factors[0].codes), dtype=bool)
+    while any((each == 1).any() for each in sizes):
+        new = np.any(
+            [(s == 1)[f.codes] for s, f in zip(sizes, factors, strict=True)], 0
+        )
+        new &= ~alone
+        alone |= new
+        for each, factor in zip(sizes, factors, strict=True):
+            each -= np.bincount(factor.codes[new], minlength=len(each))
+    return alone
+
+
+def evaluate_new(
+    table: Table, expressions: Sequence[Expression]
+) -> tuple[dict[str, Evaluated], Bools]:
+    """Evaluate expressions on new rows; also say which rows have all their values."""
+    rows = Rows(table, "drop")
+    rows.read(expressions)
+    results = rows.evaluate(expressions) if len(rows) else {}
+    return results, np.ones(len(table), dtype=bool) if rows.keep is None else rows.keep
+
+
+def _codes(terms: Sequence[Term]) -> list[str]:
+    return list(dict.fromkeys(code for term in terms for code in term.factors))
+
+
+def _read_terms(keyword: str, given: Any, table: Table) -> tuple[Term, ...]:
+    parts = [given] if isinstance(given, str) else given
+    if not (
+        isinstance(parts, list | tuple)
+        and parts
+        and all(isinstance(part, str) for part in parts)
+    ):
+        raise OptionError(
+            f"{keyword} must name columns, as in {keyword}='a + b', and not be a "
+            f"{type(given).__name__}. Add any other values to the data first."
+        )
+    terms: list[Term] = []
+    for part in parts:
+        terms += [Term((part,))] if part in table else parse_fragment(keyword, part)
+    return tuple(dict.fromkeys(terms))

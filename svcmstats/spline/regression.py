@@ -1,0 +1,131 @@
+"""How a system becomes cross products, and a solution becomes residuals.
+
+This is the seam for other models. Fixed effects and instruments are subclasses that
+project the system's rows first; the search for lambdas sees only their `Criteria`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from svcmstats._types import Floats, Ints
+from svcmstats.exceptions import IdentificationError
+from svcmstats.fit import Search
+from svcmstats.influence import Influence, PanelGram
+from svcmstats.spline.criteria import Criteria, Solution
+from svcmstats.spline.system import System
+
+# Gives the log lambdas for some criteria, searching from `start` if that is passed.
+Chooser = Callable[..., tuple[Floats, Search]]
+
+
+@dataclass(frozen=True, eq=False)
+class Smoothed:
+    """A regression whose lambdas are chosen, before its residuals are formed."""
+
+    regression: Regression
+    criteria: Criteria
+    log_lambda: Floats
+    search: Search
+    solution: Solution
+
+
+class Regression:
+    """Least squares on the rows of a system, as they stand.
+
+    Attributes
+    ----------
+    scale : float or None
+        The error variance, if it does not come from the residuals.
+    """
+
+    scale: float | None = None
+
+    def __init__(self, system: System) -> None:
+        self.system = system
+        self._folds: Ints | None = None
+        self._crosses: list[PanelGram] = []
+
+    @property
+    def influence(self) -> Influence:
+        """The rows of (B, y) that the estimates respond to."""
+        return self.system.influence
+
+    @property
+    def nobs(self) -> int:
+        """The rows, less any degrees of freedom used outside the system."""
+        return self.system.rows.nobs
+
+    def reuse(self, earlier: Regression) -> None:
+        """Take over the moments of the same rows and panels under other bases."""
+        if earlier.system.panels is self.system.panels:
+            self._folds, self._crosses = earlier._folds, earlier._crosses
+
+    def grams(self, folds: Ints | None = None) -> Floats:
+        """Return the cross products of (B, y) for each fold, or for all rows as one."""
+        system = self.system
+        if not (self._crosses and np.array_equal(folds, self._folds)):  # type: ignore[arg-type]
+            parts = [system]
+            if folds is not None:
+                subsets = (folds == fold for fold in range(folds.max() + 1))
+                parts = (replace(system, rows=system.rows.subset(s)) for s in subsets)  # type: ignore[assignment]
+            self._crosses = [part.influence.features.cross() for part in parts]
+            self._folds = folds
+        return np.array([system.influence.project(cross) for cross in self._crosses])
+
+    def smooth(
+        self,
+        choose: Chooser,
+        folds: Ints | None = None,
+        penalties: Floats | None = None,
+    ) -> Smoothed:
+        """Choose the multiples of the system's penalties, or of others, and solve."""
+        grams = self.grams(folds)
+        criteria = Criteria(
+            grams.sum(axis=0),
+            self.system.penalties if penalties is None else penalties,
+            self.nobs,
+            None if folds is None else grams,
+        )
+        log_lambda, search = choose(criteria)
+        return Smoothed(self, criteria, log_lambda, search, solve(criteria, log_lambda))
+
+    def fitted(self, coefficients: Floats, folds: Ints | None = None) -> Floats:
+        """Return ``B @ coefficients``; with `folds`, from each row's own column."""
+        influence, matrix = (
+            self.system.influence,
+            coefficients.reshape(self.system.size, -1),
+        )
+        local, dense_map = influence.pull(np.vstack([matrix, 0 * matrix[0]]))
+        maps, fitted = local.transpose(0, 2, 1), np.empty(self.system.rows.nobs)
+        for block, expanded, dense in influence.features.walk():
+            values = block.apply(maps, expanded) + dense_map.T @ dense
+            if folds is not None:
+                values = np.take_along_axis(values, folds[None, block.rows], axis=0)
+            fitted[block.rows] = values[0]
+        return fitted
+
+    def residuals_and_leverage(
+        self, coefficients: Floats, inverse: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the residuals, and the diagonal of the hat matrix."""
+        return self.system.residuals_and_leverage(coefficients, inverse)
+
+
+Regress = Callable[[System], Regression]
+
+
+def solve(
+    criteria: Criteria, log_lambda: Floats, gram: Floats | None = None
+) -> Solution:
+    """Solve at the given smoothing, or say why that cannot be done."""
+    try:
+        return criteria.solve(log_lambda, gram)
+    except np.linalg.LinAlgError:
+        raise IdentificationError(
+            "The data cannot identify curves this flexible. Use a larger lam or "
+            "fewer knots, or drop a term that is nearly a multiple of the others."
+        ) from None
