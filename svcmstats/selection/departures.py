@@ -7,17 +7,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
+from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.series import Series
 from svcmstats.selection.factors import Priors, congruence, inverse
 
 # The least error variance, relative to the response's: below it lies only rounding.
 NOISE_FLOOR = 1e-13
-# A log design effect from independent rows has a variance of about this over the dof.
-HC_DOUBT = 4.0
+# For independent rows, a log design effect of sqrt(this / dof) counts for half.
+HC_DOUBT = 8.0
 # HAC design effects have a long upper tail, and are raised to dof / (dof + this).
-HAC_DOUBT = 8.0
+HAC_DOUBT = 12.0
 # A robust covariance's shape counts for half at this many dof for each dimension.
-SHAPE_DOUBT = 20.0
+SHAPE_DOUBT = 40.0
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,12 @@ class Departures:
     @classmethod
     def from_series(cls, series: Series, term_of: Ints, origins: Floats) -> Departures:
         """Read a series fit, with its intercepts moved to `origins`."""
-        curves = range(len(term_of))
+        curves, errors = range(len(term_of)), series.sandwich.errors
+        if errors.kind == "HC3" and series.fit.leverage.max() > 0.05:
+            # HC3 errs high by 1 / (1 - leverage). That keeps a test on the safe side,
+            # but here it would hide curves, so take the unbiased form.
+            unbiased = Sandwich(series.fit, replace(errors, kind="HC2"))
+            series = replace(series, sandwich=unbiased)
         knot_of = np.repeat(curves, [len(series.knots(curve)) for curve in curves])
         inner = knot_of[1:] == knot_of[:-1]
         steps = np.diff(np.eye(len(knot_of)), axis=0)[inner]
@@ -72,7 +78,7 @@ class Departures:
             curve_of,
             term_of,
             _batches(term_of, curve_of),
-            series.sandwich.errors.kind,
+            errors.kind,
             max(float(series.sandwich.dof), 1.0),
             series.fit.rows.nobs,
         )

@@ -109,25 +109,25 @@ def _notes(selection: Selection) -> list[str]:
             "A term varies if its log Bayes factor (log BF), given the verdicts on the "
             f"others, exceeds {selection.threshold:.1f}. A verdict of constant can "
             "also mean that the data say too little.",
-            f"Errors are {problem.series.sandwich.errors.describe()}. The design effect "
-            "is how many times noisier that makes a curve than classical errors would.",
+            f"Errors are {problem.series.sandwich.errors.describe()}. The design "
+            "effect is a curve's variance under them, over its classical variance.",
             score,
         ]
     else:
         notes = [
-            f"{score} A term's margin is what the best model that lets it vary gains on "
-            "the best that does not.",
+            f"{score} A term's margin is what the best model that lets it vary gains "
+            "on the best that does not.",
             *selection._ranking.notes,
         ]
         if problem.errors.groups:
             notes.append(
-                "This criterion assumes independent errors: the covariance type governs "
-                "only its bandwidth. Prefer criterion='robust', which follows it."
+                "This criterion assumes independent errors: the covariance type "
+                "governs only its bandwidth. Prefer criterion='robust'."
             )
     if selection._held:
         notes.append(
-            f"Held constant: {', '.join(selection._held)}. The data could not tell such "
-            "a curve from the other terms."
+            f"Held constant: {', '.join(selection._held)}. The data could not tell "
+            "such a curve from the other terms."
         )
     return notes
 

@@ -15,6 +15,10 @@ from svcmstats.problem import Problem
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.departures import Departures, Weighing
 
+# The log odds by which a slope must explain the data better than the intercept does
+# to take its place. They are long, since most indices have an effect of their own.
+SWAP_MARGIN = 4.0
+
 
 @dataclass(frozen=True)
 class Evidence:
@@ -122,7 +126,7 @@ def _judge_intercept(
     moved = written(varies | rivals)
     trial = moved.weigh(state, varies, rivals)
     best = np.where(rivals, trial.log_factors, -np.inf).argmax()
-    if trial.log_factors[best] < state.log_factors[intercept] + threshold:
+    if trial.log_factors[best] < state.log_factors[intercept] + SWAP_MARGIN:
         return state
     varies[best], rivals[best], rivals[intercept] = True, False, True
     trial = moved.weigh(trial, varies, rivals)

@@ -210,8 +210,8 @@ def _check(problem: Problem, criterion: str, options: FitOptions) -> None:
     """Refuse models and options that the criterion cannot use."""
     if not problem.design.curves:
         raise OptionError(
-            "select() needs an index, and the model has no vc term. Wrap the terms that "
-            "may vary, as in 'y ~ vc(1 + x1 + x2, u)'."
+            "select() needs an index, and the model has no vc term. Wrap the terms "
+            "that may vary, as in 'y ~ vc(1 + x1 + x2, u)'."
         )
     if criterion == "robust" and (given := options.given(("bw", "kernel"))):
         raise OptionError(

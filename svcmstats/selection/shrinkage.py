@@ -84,15 +84,19 @@ def _path(
         return max(pooled.rss(curves), RSS_FLOOR)
 
     curves = solve_chain(pooled, np.zeros_like(to_user))
-    first, left = norms(curves) + 1e-9 * np.abs(to_user).max(), np.ones(len(members))
+    first, left = norms(curves) + 1e-100, np.ones(len(members))
     strength = rss(curves) / nobs
+    # This weight holds a curve flat, and a larger one would only cost digits.
+    rigid = 1e8 * pooled.gram.max() / (members @ np.sum(to_user**2, axis=1))
     yield left > FLAT, rss(curves)
     while (left > FLAT).any():
         for _ in range(MOST_ITERATIONS):
             # Each norm is replaced by the parabola that touches it at the last fit.
-            weights = strength / (2 * first**2 * np.maximum(left, FLAT / 100)) @ members
+            weights = strength / (2 * first**2 * (left + 1e-50))
+            held = (left <= FLAT) | (weights >= rigid)
+            weights = np.where(held, rigid, weights) @ members
             curves = solve_chain(pooled, to_user.T * weights @ to_user)
-            last, left = left, np.where(left > FLAT, norms(curves) / first, 0)
+            last, left = left, np.where(held, 0, norms(curves) / first)
             if (np.abs(left - last) <= 0.01 * left).all():
                 break
         yield left > FLAT, rss(curves)
