@@ -24,6 +24,10 @@ class OptionError(SVCMError):
     """An option is unknown, out of range, or does not apply to the model."""
 
 
+class StorageError(SVCMError):
+    """A fit cannot be saved, or a file cannot be loaded."""
+
+
 class SVCMWarning(UserWarning):
     """Base class of the package's warnings."""
 
@@ -38,6 +42,10 @@ class SparseDataWarning(SVCMWarning):
 
 class ConvergenceWarning(SVCMWarning):
     """An iteration stopped before it converged."""
+
+
+class StorageWarning(SVCMWarning):
+    """A loaded fit's estimates differ from those that were saved."""
 
 
 def warn(message: str, category: type[SVCMWarning]) -> None:

@@ -75,6 +75,8 @@ class SplineBasis:
         Minus their fourth derivatives.
     penalty : ndarray of shape (size,)
         The integrals of their squared second derivatives.
+    knots : ndarray
+        As given; the breaks do not show whether the ends were among them.
     """
 
     panels: Quartics
@@ -82,6 +84,7 @@ class SplineBasis:
     bends: Floats
     quartic: Floats
     penalty: Floats
+    knots: Floats
 
     @classmethod
     def from_knots(cls, knots: Floats, *, natural: bool = False) -> SplineBasis:
@@ -108,7 +111,9 @@ class SplineBasis:
             fixed.append(third + quartic * (h[0] + h[-1]) / 2)
         frame = np.linalg.qr(np.array(fixed).T, mode="complete")[0]
         curved = frame[:, len(fixed) :]
-        draft = cls(panels, values @ curved, bends @ curved, quartic @ curved, h[:0])
+        draft = cls(
+            panels, values @ curved, bends @ curved, quartic @ curved, h[:0], knots
+        )
         points = (panels.starts[:, None] + h[:, None] * _GAUSS_POINTS).ravel()
         root = draft.bend(points) * np.sqrt(np.outer(h, _GAUSS_WEIGHTS)).reshape(-1, 1)
         _, singular, rotation = np.linalg.svd(root, full_matrices=False)
@@ -124,6 +129,7 @@ class SplineBasis:
             np.hstack([np.zeros((count, 2)), bends @ curved]),
             np.append([0.0, 0.0], quartic @ curved),
             np.append([0.0, 0.0], singular**2),
+            knots,
         )
 
     @property

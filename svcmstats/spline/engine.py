@@ -33,12 +33,15 @@ class SplineOptions:
         The knots of each index, on the unit scale.
     folds : ndarray of shape (n,), optional
         Each sorted row's fold, which ``smoothing="cv"`` needs.
+    curve_knots : sequence of ndarray, optional
+        The knots that each curve of an earlier fit ended on; they replace `knots`.
     """
 
     lam: Floats
     knots: Sequence[Floats] | None = None
     smoothing: str = "gcv"
     folds: Ints | None = None
+    curve_knots: Sequence[Floats] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +131,13 @@ def fit_spline(
     rows: Rows, options: SplineOptions, regress: Regress = Regression
 ) -> SplineFit:
     """Choose the knots and lambdas that `options` leaves open, and fit."""
-    if options.knots is not None:
+    rungs = np.zeros(rows.n_curves, dtype=int)
+    if options.curve_knots is not None:
+        ladders: list[list[Floats]] = [[] for _ in rows.spreads]
+        for curve, index in enumerate(rows.index_of):
+            rungs[curve] = len(ladders[index])
+            ladders[index].append(options.curve_knots[curve])
+    elif options.knots is not None:
         ladders = [[knots] for knots in options.knots]
     elif rows.n_curves and len(rows.spreads) == 1:
         ladders = [knot_ladder(rows.spreads[0])]
@@ -140,7 +149,6 @@ def fit_spline(
         fixed = np.log(options.lam * _lambda_unit(rows)).clip(-300, 300)
 
     bases: dict[tuple[int, int], SplineBasis] = {}
-    rungs = np.zeros(rows.n_curves, dtype=int)
     earlier, log_lambda = None, None
     while True:
         keys = list(zip(rows.index_of, rungs.tolist(), strict=True))
@@ -158,7 +166,7 @@ def fit_spline(
         cramped = (found.solution.shrinkage < 0.45 * sizes) & (
             rungs < len(ladders[0]) - 1
         )
-        if not cramped.any():
+        if options.curve_knots is not None or not cramped.any():
             return finish(found)
         rungs += cramped
         earlier, log_lambda = regression, found.log_lambda
