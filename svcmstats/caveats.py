@@ -22,7 +22,8 @@ def format_range(index: Index, low: float, high: float) -> str:
     if index.kind == "numeric":
         # Enough digits to tell the ends apart, however far they are from zero.
         size = np.abs(ends).max() / max(ends[1] - ends[0], 1e-3 * index.span)
-        ends = [f"{end:.{3 + int(np.log10(max(size, 1)))}g}" for end in ends]
+        digits = 3 + int(np.log10(max(size, 1)))
+        ends = [f"{float(f'{end:.{digits}g}'):.{max(digits, 9)}g}" for end in ends]
     elif index.span > 30:
         ends = [str(end).removesuffix(" 00:00:00") for end in ends.round("D")]
     return f"{index.name} from {ends[0]} to {ends[1]}"
@@ -74,21 +75,15 @@ def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
                 f"Curves are shown for {format_range(index, *spread.bulk)}. "
                 f"{_rows(count)} far outside this range."
             )
-    is_kernel = isinstance(fit, KernelFit)
-    if is_kernel and (count := np.count_nonzero(fit.sparse)):
+    if isinstance(fit, KernelFit) and (count := np.count_nonzero(fit.sparse)):
         notes.append(
             f"{_rows(count)} where the index is sparse; the bandwidth is widened there."
         )
-    for position, curve in enumerate(design.curves):
+    for curve in design.curves:
         if curve.centred:
             notes.append(
                 f"{curve.label} is centred to a mean of zero; the earlier curve of "
                 f"{curve.regressor} holds their shared level."
-            )
-        if not is_kernel and rows.scaling.centre[position]:
-            notes.append(
-                f"{curve.regressor} lies far from zero, so the varying intercept is "
-                "smoothed at its mean."
             )
     if fit.search.bound == "upper":
         notes.append("The search ended on its widest bandwidth: curves are near lines.")

@@ -16,6 +16,11 @@ class Spread:
 
     values: Floats
 
+    @property
+    def nobs(self) -> int:
+        """The number of rows."""
+        return len(self.values)
+
     @cached_property
     def distinct(self) -> Floats:
         """The distinct values, in order."""
@@ -34,7 +39,8 @@ class Spread:
         """The range without its far outliers.
 
         The fences are Tukey's outer ones, pushed out so as to leave under a tenth
-        of the distinct values beyond either.
+        of the distinct values beyond either. A point that holds many rows, such as
+        zero hours, is no outlier unless it is as remote as a missing-value code.
         """
         distinct = self.distinct
         if len(distinct) < 8:
@@ -45,7 +51,16 @@ class Spread:
             min(first - 3 * middle, low - middle),
             max(third + 3 * middle, high + middle),
         )
-        start, stop = np.searchsorted(distinct, fences)
+        tail, remote = len(self.values) // 20, 10 * (high - low)
+        lowest, highest = self.values[[tail, -1 - tail]]
+        start = np.searchsorted(
+            distinct, lowest if low - remote < lowest < fences[0] else fences[0]
+        )
+        stop = np.searchsorted(
+            distinct,
+            highest if fences[1] < highest < high + remote else fences[1],
+            side="right",
+        )
         return float(distinct[start]), float(distinct[stop - 1])
 
     @property

@@ -130,5 +130,6 @@ def _local_dof(sandwich: Sandwich, estimands: Estimands, curve: int) -> Floats:
     plenty = errors.independent_units(fit.rows.nobs) > 2000 * fit.edf[curve]
     if errors.kind == "nonrobust" or plenty:
         return np.full(len(estimands.value), sandwich.dof)
-    share = sandwich.concentration(estimands, curve).clip(1e-12, 0.4)
+    most = 0.4 if errors.groups else 0.25
+    share = sandwich.concentration(estimands, curve).clip(1e-12, most)
     return np.minimum(1 / share - 1, sandwich.dof)

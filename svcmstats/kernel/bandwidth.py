@@ -40,7 +40,9 @@ def choose_bandwidth(
 
     start = np.clip(0.05 * (200 / rows.nobs) ** (1 / 3), 0.008, 0.05) * unit
     resolution = kernel.equivalent * spread.spacing / 2
-    limit = step_of(max(min(start, 5 * p / rows.nobs * unit), resolution, unit / 2000))
+    limit = step_of(
+        max(min(start, 1.5 * p / rows.nobs * unit), resolution, unit / 2000)
+    )
     last = min(step_of(start), limit)
     # A large sample's score is smooth, with one minimum, and needs fewer widths.
     coarse, fine = (24, (-16, -8, 8, 16)) if rows.nobs < 2000 else (48, (-20, 20))

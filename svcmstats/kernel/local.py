@@ -12,6 +12,9 @@ from svcmstats.kernel.windows import Bandwidth, Windows
 
 # A direction with less than this share of its columns' variation is unidentified.
 RANK_TOLERANCE = 1e-11
+# The prior's weight in a typical window's rows. It has a bend's bias exceed five
+# standard errors of such a window about one time in three.
+BEND_PRIOR = 0.02
 
 
 @dataclass(frozen=True)
@@ -51,9 +54,19 @@ class LocalFit:
 def fit_at(
     moments: NodeMoments, bandwidth: Bandwidth, p: int, at: Floats, degree: int = 1
 ) -> tuple[Windows, LocalFit]:
-    """Fit the later columns on the first `p` at the sorted points `at`."""
+    """Fit the later columns on the first `p` at the sorted points `at`.
+
+    A degree above one serves to measure bias. Its highest power is shrunk by a prior
+    that a typical window overwhelms, so that a sparse one, where bias is the least
+    of the error, does not extrapolate a wild bend.
+    """
     windows = Windows(bandwidth, moments.mesh.nodes, at)
-    return windows, LocalFit.solve(windows.sums(moments.products[:, :p], 2 * degree))
+    sums = windows.sums(moments.products[:, :p], 2 * degree)
+    if degree > 1:
+        share = bandwidth.typical_rows / bandwidth.spread.nobs
+        prior = BEND_PRIOR * share / bandwidth.kernel.equivalent ** (2 * degree)
+        sums[-1, :, :, :p] += prior * moments.total[:p, :p]
+    return windows, LocalFit.solve(sums)
 
 
 def _invert(gram: Floats, p: int) -> tuple[Floats, Bools]:

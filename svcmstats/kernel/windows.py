@@ -65,10 +65,15 @@ class Bandwidth:
         """The distance within which a row carries real weight."""
         return 2 * self.width / self.kernel.equivalent
 
+    @property
+    def typical_rows(self) -> int:
+        """The median number of rows within `radius` of an index value."""
+        counts = np.sort(self.spread.count(self.spread.probes, self.radius))
+        return int(counts[len(counts) // 2])
+
     def widened(self, n_curves: int) -> Bandwidth:
         """Let windows grow where the index is five times sparser than usual."""
-        counts = np.sort(self.spread.count(self.spread.probes, self.radius))
-        min_rows = min(int(counts[len(counts) // 2]) // 5, 10 * (n_curves + 1))
+        min_rows = min(self.typical_rows // 5, 10 * (n_curves + 1))
         return Bandwidth(self.kernel, self.width, self.spread, min_rows)
 
     def at(self, targets: Floats) -> Floats:
