@@ -55,12 +55,15 @@ class ErrorModel:
         None until `with_lags` has chosen it.
     use_correction : bool or None
         Whether to scale up as statsmodels does; None takes its default.
+    nested : int
+        The fixed effects that lie within clusters, and so cost the errors no freedom.
     """
 
     kind: str = "HC3"
     groups: tuple[Groups, ...] = ()
     maxlags: int | None = None
     use_correction: bool | None = None
+    nested: int = 0
 
     @property
     def is_panel(self) -> bool:
@@ -112,8 +115,13 @@ class ErrorModel:
             groups = time.blocks(max(length, 1))
         else:
             # A curve can chase the noise of clusters only where they follow the index.
-            groups = max(self.groups, key=lambda each: _explained(each, rows.u[0]))
+            groups, _ = self.following(rows.u[0])
         return groups.codes % N_FOLDS
+
+    def following(self, u: Floats) -> tuple[Groups, float]:
+        """Return the groups that best explain an index, and the share they explain."""
+        shares = [(each, _explained(each, u)) for each in self.groups]
+        return max(shares, key=lambda pair: pair[1])
 
     def persistence(self, scores: Floats) -> float:
         """Return the first autocorrelation of the scores' totals by period."""
@@ -132,6 +140,7 @@ class ErrorModel:
 
 
 def _explained(groups: Groups, u: Floats) -> float:
-    """Return the index's sum of squares between groups, beyond what chance gives."""
+    """Return the share of the index's variance between groups, beyond chance's."""
     totals = np.bincount(groups.codes, u - u.mean())
-    return float(totals**2 @ (1 / np.bincount(groups.codes)) - groups.count * u.var())
+    between = totals**2 @ (1 / np.bincount(groups.codes)) / (u.var() or 1.0)
+    return float(between - groups.count) / max(len(u) - groups.count, 1)

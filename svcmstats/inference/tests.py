@@ -89,12 +89,24 @@ def wald_test(series: Series, curves: Sequence[int], null: str) -> CurveTest:
     weights = found.weights
     if not len(weights):
         return CurveTest()
-    cov = series.robust_cov(found.scores, curves) + NOISE_FLOOR * np.eye(len(weights))
-    weighted = weights[:, None] * cov
+    fit, errors, dof = series.fit, series.sandwich.errors, series.sandwich.dof
+    cov = series.robust_cov(found.scores, curves)
+    if errors.kind == "HC3":
+        # With this many coefficients HC3 overstates even a typical row's variance.
+        cov *= fit.df_resid / fit.rows.nobs
+    weighted = weights[:, None] * (cov + NOISE_FLOOR * np.eye(len(weights)))
     expected = np.trace(weighted)
     df = max(expected**2 / np.sum(weighted * weighted.T), 1.0)
     statistic = weights @ found.scores.value**2 / expected
-    # Where clusters follow the index, the fit has spent up to half of them.
-    dof = series.sandwich.dof / (2 if series.sandwich.errors.groups else 1)
+    if errors.groups:
+        # Noise in the covariance lowers df, which Huynh and Feldt (1976) undo.
+        most = weights.sum() ** 2 / (weights @ weights)
+        df = max(df, min((df * (dof + 1) - 2) / max(dof - df, 1e-9), most))
+        # Every cluster informs every component, unless it sits at one index value.
+        indices = {fit.rows.index_of[curve] for curve in curves}
+        if errors.kind == "HAC" or not any(
+            errors.following(fit.rows.u[index])[1] > 0.5 for index in indices
+        ):
+            dof *= df
     pvalue = special.fdtrc(df, dof, statistic)
     return CurveTest(float(statistic), float(df), float(pvalue))
