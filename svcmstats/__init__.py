@@ -5,6 +5,7 @@ from svcmstats.model import SVCM, from_formula
 from svcmstats.reporting.comparison import compare
 from svcmstats.results import SVCMResults
 from svcmstats.selection.selection import Selection
+from svcmstats.storage.fits import load
 
 __version__ = "0.1.0"
 
@@ -16,4 +17,5 @@ __all__ = [
     "datasets",
     "exceptions",
     "from_formula",
+    "load",
 ]

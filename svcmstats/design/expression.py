@@ -44,6 +44,7 @@ _OTHER_LANGUAGES = {
     "VC": "vc(x, u)",
     "ln": "np.log(x)",
 }
+_CALLER = "_caller_"
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.Invert)
 _OWN_SCOPE = (ast.Lambda, ast.comprehension, ast.NamedExpr)
 
@@ -123,7 +124,7 @@ class Expression:
             hint = suggest(code, table.names, "columns")
             raise FormulaError(f"{code} is not a column, and uses none. {hint}")
         if isinstance(body, ast.Name):
-            return cls(code, names.columns)
+            return cls(code, names.columns, variables=names.variables)
         called = {n.attr for n in ast.walk(body) if isinstance(n, ast.Attribute)}
         return cls(
             code,
@@ -133,6 +134,11 @@ class Expression:
             names.variables,
             not called.isdisjoint(_SEES_ALL_ROWS),
         )
+
+    @property
+    def caller_variables(self) -> dict[str, Any]:
+        """The values in `variables`, under the names that the caller knows."""
+        return {k.removeprefix(_CALLER): value for k, value in self.variables.items()}
 
     def forget(self) -> Expression:
         """Return the expression as it was before it learned from a sample."""
@@ -234,6 +240,7 @@ class _Resolver(ast.NodeTransformer):
             if isinstance(quoted, ast.Constant):
                 return self._variable(quoted.value, node)
             if isinstance(quoted, ast.Name) and quoted.id in self.namespace:
+                self._capture(quoted.id)  # a stored fit resolves the name again
                 return self._variable(self.namespace[quoted.id], node)
         # Only functions are looked up here, so a column named C cannot hide C().
         if callable(self.namespace.get(name)):
@@ -295,5 +302,5 @@ class _Resolver(ast.NodeTransformer):
         with suppress(TypeError):  # what cannot be copied, such as a file, is shared
             value = deepcopy(value)
         # A key of its own, so that a number called scale cannot hide scale().
-        self.variables[f"_caller_{name}"] = value
-        return ast.Name(f"_caller_{name}")
+        self.variables[_CALLER + name] = value
+        return ast.Name(_CALLER + name)

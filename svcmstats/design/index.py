@@ -68,7 +68,7 @@ class Index:
             tick = "ns" if dates.unit == "ns" else "us"
             values = dates.as_unit(tick).asi8
             low, high = int(values.min()), int(values.max())
-            index = cls(name, kind, low, high, tick, _zone_name(dates))
+            index = cls(name, kind, low, high, tick, zone_name(dates))
         # The first few rows nearly always settle it.
         for part in (values[:100], values):
             if ((part > index.low) & (part < index.high)).any():
@@ -213,11 +213,13 @@ def _no_number(value: Any) -> Any:
     return value
 
 
-def _zone_name(dates: Any) -> str | None:
+def zone_name(dates: Any) -> str | None:
     """Name a time zone so that pandas can find it again, or else fall back on UTC."""
     if (zone := getattr(dates, "tz", None)) is None:
         return None
-    for name in (str(zone), f"dateutil/{getattr(zone, '_filename', '?')}"):
+    # dateutil knows only its file, whose folder differs between machines.
+    file = getattr(zone, "_filename", "?").rpartition("zoneinfo/")[2]
+    for name in (str(zone), f"dateutil/{file}"):
         with suppress(KeyError, ValueError, OSError):
             if pd.Timestamp(0, tz=name).tz is not None:
                 return name

@@ -1,7 +1,9 @@
 """One view of a pandas frame, a polars frame or a dict of columns."""
 
-from collections.abc import Hashable, Mapping
-from copy import deepcopy
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable, Mapping
+from copy import copy, deepcopy
 from typing import Any
 
 import numpy as np
@@ -135,6 +137,13 @@ class Table:
                 f"{self.labels[absent].tolist()[0]!r}. {fix}"
             )
         return values.reindex(self.labels)
+
+    def only(self, names: Iterable[Hashable]) -> Table:
+        """Return the same rows with no columns but those of `names` that exist."""
+        table = copy(self)
+        table._data = {name: self[name] for name in names if name in self}
+        table._names, table.added = dict.fromkeys(table._data), {}
+        return table
 
     def detach(self, copies: Mapping[str, Column]) -> None:
         """Stop sharing memory with the user, using `copies` that exist already."""

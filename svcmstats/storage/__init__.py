@@ -1,0 +1,1 @@
+"""Fits that outlive their process: the stored format, and lean pickles."""

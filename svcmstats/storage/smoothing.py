@@ -1,0 +1,102 @@
+"""The smoothing that a fit ended on, and a refit that searches for nothing."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from svcmstats.fit import Fit, Search
+from svcmstats.kernel.engine import KernelFit
+from svcmstats.kernel.windows import KERNELS, Bandwidth
+from svcmstats.options import FitOptions
+from svcmstats.problem import Problem
+from svcmstats.spline.engine import SplineFit, SplineOptions
+from svcmstats.storage.values import Record, pack_value, unpack_value
+
+
+def describe_smoothing(problem: Problem, options: FitOptions, fit: Fit) -> Record:
+    """Return the method and its smoothing, with each index mapped to [0, 1]."""
+    search, curves = fit.search, problem.design.curves
+    record: Record = {
+        "chosen_by": search.criterion,
+        "bound": search.bound,
+        "converged": bool(search.converged),
+    }
+    if isinstance(fit, KernelFit):
+        return record | {
+            "method": "local_linear",
+            "kernel": fit.bandwidth.kernel.name,
+            "estimator": fit.estimator,
+            "bandwidth": float(fit.bandwidth.width),
+            "min_rows": int(fit.bandwidth.min_rows),
+            "given_bw": float(options.bw) if isinstance(options.bw, float) else None,
+        }
+    if not curves:
+        return record | {"method": "linear"}
+    assert isinstance(fit, SplineFit)
+    return record | {
+        "method": "spline",
+        "curves": [
+            {
+                "label": curve.label,
+                "lam": pack_value(lam),
+                "knots": basis.knots.tolist(),
+            }
+            for curve, lam, basis in zip(curves, fit.lam, fit.system.bases, strict=True)
+        ],
+        "given_knots": options.knots is not None,
+        "smoothing": options.smoothing,
+    }
+
+
+def refit(problem: Problem, record: Record) -> tuple[FitOptions, Fit]:
+    """Fit at the stored smoothing; also return the options for refits near it."""
+    options = _read_options(problem, record)
+    fit = _Settled(problem, record).fit(options)
+    search = Search(record["chosen_by"], record["bound"], record["converged"])
+    return options, replace(fit, search=search)
+
+
+def _read_options(problem: Problem, record: Record) -> FitOptions:
+    method, design = record["method"], problem.design
+    if method == "linear":
+        return FitOptions()
+    if method == "local_linear":
+        return FitOptions(
+            method, record["given_bw"], record["kernel"], record["estimator"]
+        )
+    knots = None
+    if record["given_knots"]:
+        indices = [design.indices[curve.index] for curve in design.curves]
+        knots = {
+            index.name: index.from_unit(each["knots"])
+            for index, each in zip(indices, record["curves"], strict=True)
+        }
+    return FitOptions(method, knots=knots, smoothing=record["smoothing"])
+
+
+class _Settled(Problem):
+    """A problem whose searches for the smoothing give the stored answers."""
+
+    record: Record
+
+    def __init__(self, problem: Problem, record: Record) -> None:
+        problem.errors  # noqa: B018  (sorts the rows once, for both problems)
+        vars(self).update(vars(problem), record=record)
+
+    def bandwidth(self, options: FitOptions) -> tuple[Bandwidth, Search]:
+        width, min_rows = self.record["bandwidth"], self.record["min_rows"]
+        kernel, spread = KERNELS[options.kernel], self.rows.spreads[0]
+        return Bandwidth(kernel, width, spread, min_rows), Search()
+
+    def spline_options(self, options: FitOptions) -> SplineOptions:
+        chosen = super().spline_options(replace(options, knots=None))
+        if not self.design.curves:
+            return chosen
+        curves = self.record["curves"]
+        return replace(
+            chosen,
+            lam=np.array([unpack_value(each["lam"]) for each in curves], dtype=float),
+            curve_knots=[np.array(each["knots"], dtype=float) for each in curves],
+        )
