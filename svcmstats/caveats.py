@@ -7,7 +7,6 @@ import numpy as np
 from svcmstats.design import Index
 from svcmstats.fit import Fit
 from svcmstats.inference.errors import ErrorModel
-from svcmstats.inference.series import Series
 from svcmstats.inference.tests import wald_test
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.problem import Problem
@@ -108,7 +107,9 @@ def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
         )
         if any(x[0] == x[-1] and x.min() == x.max() for x in own):
             continue
-        series = Series.from_rows(problem.rows.with_varying_intercept(position), errors)
+        if problem.layers.absorbs_index(position):
+            continue
+        series = problem.layers.series(errors, intercept_on=position)
         pvalue = wald_test(series, [0], "constant").pvalue
         if pvalue < 0.001:
             formula = problem.source.formula

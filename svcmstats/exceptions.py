@@ -20,6 +20,10 @@ class IdentificationError(SVCMError):
     """The data cannot tell some of the model's terms apart."""
 
 
+class SeparationError(IdentificationError):
+    """A term predicts some responses perfectly, so its estimate is infinite."""
+
+
 class OptionError(SVCMError):
     """An option is unknown, out of range, or does not apply to the model."""
 
@@ -38,6 +42,10 @@ class ExtrapolationWarning(SVCMWarning):
 
 class SparseDataWarning(SVCMWarning):
     """The data say little or nothing about a curve over part of its index."""
+
+
+class WeakInstrumentWarning(SVCMWarning):
+    """The instruments barely move an endogenous regressor, over part of the index."""
 
 
 class ConvergenceWarning(SVCMWarning):

@@ -6,8 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from svcmstats import caveats
+from svcmstats.applied.first_stage import weak_instruments
 from svcmstats.design import ArraySource, FormulaSource, caller_namespace
-from svcmstats.exceptions import ConvergenceWarning, SparseDataWarning, warn
+from svcmstats.exceptions import (
+    ConvergenceWarning,
+    SparseDataWarning,
+    WeakInstrumentWarning,
+    warn,
+)
 from svcmstats.options import FitOptions
 from svcmstats.problem import Problem
 from svcmstats.results import SVCMResults
@@ -30,7 +36,11 @@ class SVCM:
         What they vary with: numbers, dates, periods or timedeltas.
     exog : array_like of shape (n, q), optional
         The regressors with constant coefficients.
-    weights, missing
+    absorb, instruments : array_like of shape (n,) or (n, m), optional
+        The factors whose fixed effects are absorbed, and the excluded instruments.
+    endogenous : str or list of str, optional
+        The names of regressors; unnamed ones are ``x1, x2, ...`` and ``z1, z2, ...``.
+    weights, family, quantile, offset, missing
         As in `from_formula`.
 
     Examples
@@ -50,12 +60,27 @@ class SVCM:
         exog: Any = None,
         *,
         weights: Any = None,
+        absorb: Any = None,
+        endogenous: Any = None,
+        instruments: Any = None,
+        family: Any = None,
+        quantile: float | None = None,
+        offset: Any = None,
         missing: str = "drop",
     ) -> None:
         source = ArraySource(
-            endog, exog_varying, index, exog, weights=weights, missing=missing
+            endog,
+            exog_varying,
+            index,
+            exog,
+            weights=weights,
+            missing=missing,
+            absorb=absorb,
+            endogenous=endogenous,
+            instruments=instruments,
+            offset=offset,
         )
-        self._problem = Problem.from_source(source)
+        self._problem = Problem.from_source(source, family, quantile)
 
     @classmethod
     def _from_problem(cls, problem: Problem) -> SVCM:
@@ -104,7 +129,8 @@ class SVCM:
             The default is local linear where that supports the model.
         cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
             Governs every error, band and test, and the choice of smoothing. The
-            default is HAC if the index is a date or period, and otherwise HC3.
+            default is to cluster by the first absorbed factor; without one, HAC if the
+            index is a date or period, and otherwise HC3.
         cov_kwds : mapping, optional
             For clusters, ``groups``: a column, or a list of two. For HAC, ``maxlags``
             and ``time``. For both, statsmodels' ``use_correction``.
@@ -156,13 +182,26 @@ class SVCM:
                 "The fit did not converge. Try another smoothing=, or give lam.",
                 ConvergenceWarning,
             )
-        return SVCMResults(self, problem, options, fit)
+        results = SVCMResults(self, problem, options, fit)
+        for message in weak_instruments(results):
+            warn(message, WeakInstrumentWarning)
+        return results
 
     select = select
 
 
 def from_formula(
-    formula: str, data: Any, *, weights: Any = None, missing: str = "drop"
+    formula: str,
+    data: Any,
+    *,
+    weights: Any = None,
+    absorb: Any = None,
+    endogenous: Any = None,
+    instruments: Any = None,
+    family: Any = None,
+    quantile: float | None = None,
+    offset: Any = None,
+    missing: str = "drop",
 ) -> SVCM:
     """Build a model from a formula.
 
@@ -174,6 +213,18 @@ def from_formula(
     data : pandas.DataFrame, polars.DataFrame or dict
     weights : str, Series or array_like, optional
         The weights of weighted least squares. A Series is aligned by label.
+    absorb : str or list of str, optional
+        Factors with fixed effects, such as ``"firm + year"`` or ``"state:year"``.
+        Errors are then clustered by the first, unless `fit` says otherwise.
+    endogenous, instruments : str or list of str, optional
+        For two-stage least squares: the endogenous terms of the formula, and the
+        instruments that it leaves out, such as ``"educ"`` and ``"nearc4 + nearc2"``.
+    family : statsmodels family or {"logit", "probit", "poisson", "gamma"}, optional
+        For a generalized linear model. ``"gamma"`` has the log link.
+    quantile : float, optional
+        For quantile regression: a number between 0 and 1.
+    offset : str, Series or array_like, optional
+        A term whose coefficient is one, such as ``"np.log(exposure)"``.
     missing : {"drop", "raise"}
         What to do with rows that lack a value the model uses.
 
@@ -190,6 +241,14 @@ def from_formula(
     ['vc(1, LSTAT)', 'vc(RM, LSTAT)']
     """
     source = FormulaSource(
-        formula, data, weights=weights, missing=missing, namespace=caller_namespace()
+        formula,
+        data,
+        weights=weights,
+        missing=missing,
+        namespace=caller_namespace(),
+        absorb=absorb,
+        endogenous=endogenous,
+        instruments=instruments,
+        offset=offset,
     )
-    return SVCM._from_problem(Problem.from_source(source))
+    return SVCM._from_problem(Problem.from_source(source, family, quantile))

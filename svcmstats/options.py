@@ -96,10 +96,16 @@ def read_errors(
 ) -> tuple[Source, ErrorModel]:
     """Return the error model, and the source without rows that lack a group."""
     keywords = dict(cov_kwds or {})
+    absorbed = source.design.absorbed
     if cov_type is None:
-        dated = _date_index(source.design) is not None
-        timed = dated or not {"time", "maxlags"}.isdisjoint(keywords)
-        cov_type = "cluster" if "groups" in keywords else "HAC" if timed else "HC3"
+        if "groups" in keywords or (absorbed and not {"time", "maxlags"} & {*keywords}):
+            cov_type = "cluster"
+        elif {"time", "maxlags"} & {*keywords} or _date_index(
+            source.design
+        ) is not None:
+            cov_type = "HAC"
+        else:
+            cov_type = "HC3"
     kind = check_choice("cov_type", cov_type, COV_TYPES)
     valid = _COV_KWDS.get(kind, ())
     if unknown := [key for key in keywords if key not in valid]:
@@ -109,7 +115,10 @@ def read_errors(
         )
     groups: list[Groups] = []
     if kind == "cluster":
-        source, factors = source.with_factors(_cluster_specs(keywords.get("groups")))
+        factors = list(absorbed[:1])
+        if "groups" in keywords or not absorbed:
+            specs = _cluster_specs(keywords.get("groups"))
+            source, factors = source.with_factors(specs)
         groups = [Groups(each.name, each.codes, each.n_levels) for each in factors]
     elif kind == "HAC":
         source, time = _read_time(source, keywords.get("time"))

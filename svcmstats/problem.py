@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from svcmstats._types import Floats
+from svcmstats._types import Floats, Ints
+from svcmstats.applied.features import METHOD_FEATURES, check_features, find_features
+from svcmstats.applied.layers import Layers
+from svcmstats.applied.outcome import Outcome
+from svcmstats.applied.profile import Compressions, cross_validate, fit_profile
 from svcmstats.design import Design, Source
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fit import Fit, Search
@@ -36,11 +40,6 @@ METHOD_OPTIONS = {
     "local_linear": ("bw", "kernel", "estimator", "widen"),
     "spline": ("lam", "knots", "smoothing"),
 }
-# The features of a model that each method can fit.
-METHOD_FEATURES = {
-    "local_linear": set(),
-    "spline": {"several indices", "no vc term"},
-}
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,15 +51,24 @@ class Problem:
     source : Source
     assumed : ErrorModel
         With its groups in the design's order.
+    outcome : Outcome
+        The family or quantile.
     """
 
     source: Source
     assumed: ErrorModel
+    outcome: Outcome = field(default_factory=Outcome)
 
     @classmethod
-    def from_source(cls, source: Source) -> Problem:
-        """Take the safe error model for the design."""
-        return cls(*read_errors(source, None, None))
+    def from_source(
+        cls, source: Source, family: Any = None, quantile: Any = None
+    ) -> Problem:
+        """Check the model, and take the safe error model for it."""
+        outcome = Outcome.read(family, quantile)
+        check_features(source.design, outcome)
+        problem = cls(*read_errors(source, None, None), outcome)
+        problem.layers.check()
+        return problem
 
     def with_errors(
         self, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
@@ -69,12 +77,22 @@ class Problem:
         if cov_type is None and not cov_kwds:
             return self
         source, assumed = read_errors(self.source, cov_type, cov_kwds)
-        return replace(self, source=source, assumed=assumed)
+        problem = replace(self, source=source, assumed=assumed)
+        if source is self.source:
+            vars(problem)["layers"] = self.layers
+        else:
+            problem.layers.check()
+        return problem
 
     def with_varying(self, terms: Sequence[str]) -> Problem:
         """Let exactly these terms vary, on the same rows and with the same errors."""
         source = self.source.with_varying(terms)
-        return self if source is self.source else replace(self, source=source)
+        if source is self.source:
+            return self
+        problem = replace(self, source=source)
+        if not set(source.design.curves) <= set(self.design.curves):
+            problem.layers.check()
+        return problem
 
     @property
     def design(self) -> Design:
@@ -82,14 +100,34 @@ class Problem:
         return self.source.design
 
     @cached_property
+    def layers(self) -> Layers:
+        """The fixed effects, instruments or loss that stand before least squares."""
+        return Layers(self.design, self.outcome)
+
+    @property
     def rows(self) -> Rows:
         """The design, sorted and standardised."""
-        return Rows.from_design(self.design)
+        return self.layers.rows
 
     @cached_property
     def errors(self) -> ErrorModel:
         """The error model, for the sorted rows."""
-        return self.assumed.reorder(self.rows.order)
+        errors, absorber = self.assumed.reorder(self.rows.order), self.layers.absorber
+        if absorber and errors.kind == "cluster":
+            return replace(errors, nested=absorber.nested(errors.groups))
+        return errors
+
+    @cached_property
+    def folds(self) -> Ints:
+        """Each sorted row's fold: by cluster, time block or unit if there are any."""
+        rows, absorber = self.rows, self.layers.absorber
+        folds = self.errors.folds(rows)
+        if folds is None and absorber:
+            folds = absorber.folds()
+        if folds is None:
+            # Ranks that break ties by the response do not depend on the rows' order.
+            folds = np.lexsort([*rows.columns, rows.u[0]]).argsort() % N_FOLDS
+        return folds
 
     @cached_property
     def support(self) -> Support:
@@ -99,7 +137,7 @@ class Problem:
     @cached_property
     def series(self) -> Series:
         """The unpenalised fit that tests and robust selection use."""
-        return Series.from_rows(self.rows, self.errors)
+        return self.layers.series(self.errors)
 
     def shares(self, fit: Fit, curve: int) -> Floats:
         """Return each sorted row's weight in an average of a curve over the sample."""
@@ -113,12 +151,7 @@ class Problem:
     @property
     def features(self) -> set[str]:
         """The model's features that not every method supports."""
-        design = self.design
-        has = {
-            "several indices": len(design.indices) > 1,
-            "no vc term": not design.curves,
-        }
-        return {feature for feature, present in has.items() if present}
+        return find_features(self.design, self.outcome)
 
     def choose_method(self, options: FitOptions) -> str:
         """Return the method to use, once it is known to suit the model and options."""
@@ -158,8 +191,22 @@ class Problem:
     def fit_kernel(self, options: FitOptions) -> KernelFit:
         """Fit by local linear smoothing."""
         estimator = check_choice("estimator", options.estimator, tuple(ESTIMATORS))
+        absorber = self.layers.absorber
+        if absorber and estimator != "profile":
+            raise OptionError(
+                f"estimator={estimator!r} cannot fit a model with fixed effects. Use "
+                "estimator='profile'."
+            )
         bandwidth, search = self.bandwidth(options)
+        if absorber:
+            return fit_profile(self.compressions, bandwidth, search)
         return fit_kernel(self.rows, bandwidth, estimator, search)
+
+    @cached_property
+    def compressions(self) -> Compressions:
+        """The projected regressions on which local linear fixed effects rest."""
+        assert self.layers.absorber is not None
+        return Compressions(self.rows, self.layers.absorber, self.folds)
 
     def bandwidth(self, options: FitOptions) -> tuple[Bandwidth, Search]:
         """Return the bandwidth that `options` give, or else cross-validate one."""
@@ -175,13 +222,16 @@ class Problem:
                 "widen=False needs a bw: cross-validation always widens its windows "
                 "where the index is sparse."
             )
+        if self.layers.absorber:
+            return cross_validate(self.compressions, kernel)
         return choose_bandwidth(self.rows, kernel, self.errors.folds(self.rows))
 
     def fit_spline(self, options: FitOptions) -> SplineFit:
         """Fit by partial splines."""
         chosen = self.spline_options(options)
-        fit = fit_spline(self.rows, chosen)
-        if fit.search.criterion == NAMES["gcv"] and self.errors.kind.startswith("HC"):
+        fit = fit_spline(self.rows, chosen, self.layers.regress)
+        robust = self.errors.kind.startswith("HC") and self.outcome.is_linear
+        if fit.search.criterion == NAMES["gcv"] and robust:
             return resmooth(fit, chosen.lam)
         return fit
 
@@ -199,8 +249,5 @@ class Problem:
                     "curve. Leave out one of the two."
                 )
             return SplineOptions(lam, knots)
-        folds = self.errors.folds(rows) if smoothing == "cv" else None
-        if smoothing == "cv" and folds is None:
-            # Ranks that break ties by the response do not depend on the rows' order.
-            folds = np.lexsort([*rows.columns, rows.u[0]]).argsort() % N_FOLDS
+        folds = self.folds if smoothing == "cv" else None
         return SplineOptions(lam, knots, smoothing, folds)

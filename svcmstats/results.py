@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from svcmstats import caveats
+from svcmstats import caveats, prediction
 from svcmstats._types import Floats
-from svcmstats.design import NewRows
+from svcmstats.applied import first_stage, fixed_effects, marginal
+from svcmstats.applied.first_stage import Strength
 from svcmstats.exceptions import (
     ExtrapolationWarning,
     OptionError,
@@ -29,14 +30,17 @@ from svcmstats.inference.bootstrap import bootstrap_test
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.tests import NULLS, wald_test
 from svcmstats.kernel.engine import KernelFit
+from svcmstats.measures import Measures
 from svcmstats.options import FitOptions, check_alpha, check_count, find_curves
-from svcmstats.prediction import EDGE_SLACK, Prediction, Targets
+from svcmstats.prediction import EDGE_SLACK
 from svcmstats.problem import Problem
-from svcmstats.reporting import curve_plot, diagnostic_plots
+from svcmstats.reporting import curve_plot, diagnostic_plots, model_plots
 from svcmstats.reporting.report import report
 from svcmstats.reporting.summary import summary
 from svcmstats.selection.diagnostics import bic_table
 from svcmstats.spline.engine import SplineFit
+from svcmstats.storage.fits import save
+from svcmstats.storage.pickling import lean_state
 
 if TYPE_CHECKING:
     from svcmstats.model import SVCM
@@ -44,7 +48,7 @@ if TYPE_CHECKING:
 Terms = str | Sequence[str] | None
 
 
-class SVCMResults:
+class SVCMResults(Measures):
     """The results of `SVCM.fit`, with statsmodels' names wherever it has one.
 
     ``params`` and the attributes that go with it describe the constant coefficients;
@@ -107,99 +111,11 @@ class SVCMResults:
         """Each curve's effective degrees of freedom; a line has 2."""
         return self._by_curve(self._fit.edf)
 
-    @property
-    def nobs(self) -> int:
-        """The number of rows used."""
-        return self._design.nobs
-
-    @property
-    def df_resid(self) -> float:
-        """The rows less the trace of the hat matrix."""
-        return self._fit.df_resid
-
-    @property
-    def df_model(self) -> float:
-        """The trace of the hat matrix, less one for an intercept."""
-        return self._fit.rank - self.k_constant
-
-    @cached_property
-    def k_constant(self) -> int:
-        """1 if the regressors hold or add up to a constant, else 0."""
-        rows = self._fit.rows
-        roots = np.ones(rows.nobs) if rows.weights is None else np.sqrt(rows.weights)
-        totals = rows.columns[:-1] @ roots
-        explained = totals @ np.linalg.lstsq(rows.gram[:-1, :-1], totals, rcond=None)[0]
-        return int(explained > rows.nobs * (1 - 1e-11))
-
-    @property
-    def resid(self) -> pd.Series:
-        """The residuals, with the data's row labels."""
-        rows = self._fit.rows
-        residuals = self._fit.residuals * rows.scaling.scale[-1]
-        if rows.weights is not None:
-            residuals /= np.sqrt(rows.weights)
-        return pd.Series(rows.unsort(residuals), index=self._design.row_labels)
-
-    @property
-    def fittedvalues(self) -> pd.Series:
-        """The fitted values, with the data's row labels."""
-        return self._design.y - self.resid
-
-    @property
-    def leverage(self) -> pd.Series:
-        """The diagonal of the hat matrix, with the data's row labels."""
-        values = self._fit.rows.unsort(self._fit.leverage)
-        return pd.Series(values, index=self._design.row_labels)
-
-    @property
-    def scale(self) -> float:
-        """The variance of the error of a row whose weight is one."""
-        weights = self._design.weights
-        unit = self._fit.rows.scaling.scale[-1] ** 2
-        return float(
-            self._fit.scale * unit * (1 if weights is None else weights.mean())
-        )
-
-    @property
-    def ssr(self) -> float:
-        """The weighted sum of squared residuals."""
-        return self.scale * self.df_resid
-
-    @cached_property
-    def rsquared(self) -> float:
-        """R-squared; uncentred, as in statsmodels, if there is no intercept."""
-        y, weights = self._design.y, self._design.weights
-        centred = y - self.k_constant * np.average(y, weights=weights)
-        total = centred @ (centred if weights is None else centred * weights)
-        return float(1 - self.ssr / total) if total else np.nan
-
-    @property
-    def rsquared_adj(self) -> float:
-        """R-squared, adjusted by the effective degrees of freedom."""
-        return 1 - (self.nobs - self.k_constant) / self.df_resid * (1 - self.rsquared)
-
-    @cached_property
-    def llf(self) -> float:
-        """The Gaussian log likelihood."""
-        weights = self._design.weights
-        variance = max(self.ssr / self.nobs, np.finfo(float).tiny)
-        jacobian = 0.0 if weights is None else np.log(weights).sum() / 2
-        return float(jacobian - self.nobs / 2 * (np.log(2 * np.pi * variance) + 1))
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion, comparable with that of an OLS fit."""
-        return -2 * self.llf + 2 * self._fit.rank
-
-    @property
-    def bic(self) -> float:
-        """Schwarz's criterion, comparable with that of an OLS fit."""
-        return float(-2 * self.llf + np.log(self.nobs) * self._fit.rank)
-
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What to know about this fit, as the summary's last lines give it."""
         return (
+            *first_stage.weak_instruments(self),
             *caveats.omitted_intercept(self._problem, self._sandwich.errors),
             *caveats.sparse_data(self._problem),
             *caveats.about_smoothing(self._problem, self._fit),
@@ -238,7 +154,7 @@ class SVCMResults:
         values, cov = self._constants
         margin = special.stdtrit(self._sandwich.dof, alpha / 2) * standard_errors(cov)
         limits = np.column_stack([values + margin, values - margin])
-        return pd.DataFrame(limits, index=list(self._design.constants))
+        return pd.DataFrame(limits, index=self._constant_names)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of the constants."""
@@ -473,44 +389,23 @@ class SVCMResults:
         found = effects.weighted_sum(self._sandwich, curve, points.clip(0, 1), change)
         return pd.Series(_effect_row(found, alpha), _EFFECT_COLUMNS, name=label)
 
-    # --------------------------------------------------------------- prediction
+    # ------------------------------------- methods written in their own modules
 
-    def predict(self, *new_data: Any, **named: Any) -> pd.Series:
-        """Predict the response, with one value for each row given.
-
-        Parameters
-        ----------
-        *new_data, **named
-            A frame with the formula's columns; for a model built from arrays,
-            ``exog_varying, index, exog``. With none, the fitted values.
-
-        Returns
-        -------
-        pandas.Series
-            NaN for a row with a missing value. Outside the index's range,
-            coefficients are held at the nearest edge.
-        """
-        if not new_data and not named:
-            return self.fittedvalues
-        targets, scaling = self._targets(new_data, named), self._fit.rows.scaling
-        mean = effects.predict(self._fit, targets.at, targets.regressors)
-        return targets.series(mean * scaling.scale[-1] + scaling.centre[-1])
-
-    def get_prediction(self, *new_data: Any, **named: Any) -> Prediction:
-        """Predict with standard errors and intervals; the arguments are `predict`'s."""
-        targets = self._targets(new_data, named)
-        found = effects.prediction(self._sandwich, targets.at, targets.regressors)
-        noise = self._fit.scale * self._fit.rows.scaling.scale[-1] ** 2
-        return Prediction(targets, found, noise)
-
-    # ------------------------------------ reports, written in their own modules
-
+    predict = prediction.predict
+    get_prediction = prediction.get_prediction
+    fixed_effects = fixed_effects.fixed_effects
+    first_stage = first_stage.first_stage
+    marginal_effects = marginal.marginal_effects
     bic_table = bic_table
     summary = summary
     plot = curve_plot.plot
     plot_diagnostics = diagnostic_plots.plot_diagnostics
     plot_smoothing = diagnostic_plots.plot_smoothing
+    plot_marginal_effects = model_plots.plot_marginal_effects
+    plot_quantiles = model_plots.plot_quantiles
     report = report
+    save = save
+    __getstate__ = lean_state
 
     # ------------------------------------------------------------------ private
 
@@ -518,6 +413,12 @@ class SVCMResults:
     def _constants(self) -> tuple[Floats, Floats]:
         estimands = effects.constant_estimands(self._fit)
         return estimands.value, self._sandwich.cov(estimands)
+
+    @property
+    def _constant_names(self) -> pd.Index:
+        return pd.Index(
+            self._design.constants, dtype=None if self._design.constants else object
+        )
 
     @property
     def _tvalues(self) -> Floats:
@@ -541,12 +442,13 @@ class SVCMResults:
                 "use test_curves or contrast."
             ) from None
 
-    def _targets(self, new_data: tuple[Any, ...], named: dict[str, Any]) -> Targets:
-        design = self._design
-        rows = NewRows(design.x, design.z, design.u, design.row_labels)
-        if new_data or named:
-            rows = self._problem.source.encode(*new_data, **named)
-        return Targets.from_rows(self._problem, rows)
+    @cached_property
+    def _effects(self) -> list[Floats]:
+        return fixed_effects.estimate_effects(self)
+
+    @cached_property
+    def _strengths(self) -> dict[int, list[Strength]]:
+        return first_stage.measure_strengths(self)
 
     def _labels(self, curves: Sequence[int] | None = None) -> list[str]:
         labels = [curve.label for curve in self._design.curves]
@@ -556,7 +458,7 @@ class SVCMResults:
         return pd.Series(values, index=self._labels(), dtype=float, copy=True)
 
     def _by_constant(self, values: Floats) -> pd.Series:
-        return pd.Series(values, index=list(self._design.constants), copy=True)
+        return pd.Series(values, index=self._constant_names, copy=True)
 
 
 _BAND_COLUMNS = ["estimate", "se", "lower", "upper"]

@@ -94,12 +94,17 @@ class ArraySource(Source):
                     _check_repeat(name, "index", columns[name], column)
                 columns[name] = column
                 keywords.setdefault(argument, []).append(name)
+        self._names["absorb"] = keywords.get("absorb", [])
         super().__init__(formula, Table(columns), weights, missing, {}, keywords)
 
-    def _new_table(self, exog_varying: Any, index: Any, exog: Any = None) -> Table:
+    def _new_table(
+        self, exog_varying: Any, index: Any, exog: Any = None, absorb: Any = None
+    ) -> Table:
         """Match new columns to the model's by name if they have its names."""
         columns: dict[str, Any] = {}
         given = {"exog_varying": exog_varying, "index": index, "exog": exog}
+        if absorb is not None:
+            given["absorb"] = absorb
         for argument, values in given.items():
             names = self._names[argument]
             if len(names) > 1 and np.ndim(values) == 1:

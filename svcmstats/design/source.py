@@ -110,12 +110,13 @@ class Source:
         """
         return self.encoder.encode(self._new_table(*new_data, **named))
 
-    def encode_absorbed(self, new_data: Any) -> tuple[list[Ints], Bools]:
+    def encode_absorbed(self, *new_data: Any, **named: Any) -> tuple[list[Ints], Bools]:
         """Return the absorbed levels of new rows, and which rows have them all."""
         codes = {code for term in self.extras.absorb for code in term.factors}
         try:
             results, complete = evaluate_new(
-                Table(new_data), [self._extra_expressions[code] for code in codes]
+                self._new_table(*new_data, **named),
+                [self._extra_expressions[code] for code in codes],
             )
         except DataError as error:
             hint = "To predict at the average fixed effect, pass effects=False."

@@ -120,6 +120,11 @@ def simultaneous_tail(cov: Floats, alpha: float) -> float:
     return float(special.ndtr(-np.interp(-np.log(alpha), -np.log(escape), critical)))
 
 
+def local_dof(sandwich: Sandwich, curve: int, at: Floats) -> Floats:
+    """Return Student's degrees of freedom for a curve at the points `at`."""
+    return _local_dof(sandwich, curve_estimands(sandwich.fit, curve, at), curve)
+
+
 def _local_dof(sandwich: Sandwich, estimands: Estimands, curve: int) -> Floats:
     """Return Student's degrees of freedom at each point.
 

@@ -68,6 +68,7 @@ class Sandwich:
         if groups is None:
             return nobs / df_resid if errors.kind == "HC1" else 1.0
         df_resid += self._beyond_lines  # `unbending` has allowed for those
+        df_resid += errors.nested
         if errors.kind == "HAC" and not errors.is_panel:
             return nobs / df_resid if errors.use_correction else 1.0
         if errors.use_correction is False:

@@ -47,16 +47,8 @@ class KernelFit(Fit):
         x, z = regressors[:p].T, regressors[p:].T * (deriv == 0)
         if not x.any():
             return Estimands(z @ self.constants, self.constant_influence, z)
-        bandwidth, degree = self.bandwidth, 1
-        if debias:
-            # The higher-order fit's bias falls faster, so its window can shrink more
-            # slowly, once the sample is large and the curves are well resolved.
-            by_rows = max(self.rows.nobs / 400, 1) ** 0.06
-            growth = np.clip((self.edf.mean() / 7) ** 0.3, 0.9, by_rows)
-            width = bandwidth.width * bandwidth.kernel.pilot * growth
-            bandwidth = replace(bandwidth, width=width).widened(p)
-            degree = min(2 + deriv, len(bandwidth.spread.distinct) - 1)
         points, which = np.unique(at[0], return_inverse=True)
+        bandwidth, degree = self.smoother(deriv, debias)
         windows, fit = fit_at(self.moments, bandwidth, p, points, degree)
         wanted = slice(deriv * p, (deriv + 1) * p)
         x = x / windows.widths[which, None] ** deriv
@@ -72,6 +64,19 @@ class KernelFit(Fit):
         local = [(part.reshape(-1, mesh.size, len(x)), slice(None)) for part in by_node]
         influence = PanelInfluence(self._features, local, through_constants.T)
         return Estimands(value, influence, np.eye(len(x)))
+
+    def smoother(self, deriv: int, debias: bool) -> tuple[Bandwidth, int]:
+        """Return the bandwidth and the degree of the local fits behind `estimands`."""
+        bandwidth, degree = self.bandwidth, 1
+        if debias:
+            # The higher-order fit's bias falls faster, so its window can shrink more
+            # slowly, once the sample is large and the curves are well resolved.
+            by_rows = max(self.rows.nobs / 400, 1) ** 0.06
+            growth = np.clip((self.edf.mean() / 7) ** 0.3, 0.9, by_rows)
+            width = bandwidth.width * bandwidth.kernel.pilot * growth
+            bandwidth = replace(bandwidth, width=width).widened(self.rows.n_curves)
+            degree = min(2 + deriv, len(bandwidth.spread.distinct) - 1)
+        return bandwidth, degree
 
     def evaluate(self, at: Floats) -> Floats:
         """Return the curves at any number of points."""

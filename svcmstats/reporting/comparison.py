@@ -31,6 +31,8 @@ _STATISTICS = {
     "Df Model": ("df_model", ".1f"),
     "R-squared": ("rsquared", ".3f"),
     "Adj. R-squared": ("rsquared_adj", ".3f"),
+    "Within R-squared": ("rsquared_within", ".3f"),
+    "Pseudo R-squared": ("prsquared", ".3f"),
     "AIC": ("aic", ".1f"),
     "BIC": ("bic", ".1f"),
 }

@@ -10,6 +10,7 @@ import pandas as pd
 
 from svcmstats import caveats
 from svcmstats._types import Bools, Floats
+from svcmstats.applied.first_stage import WEAK, weak_stretches
 from svcmstats.design import Curve, Design
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.inference.bands import default_grid
@@ -106,14 +107,7 @@ def plot(
         page.axes, chosen, axes, tables, strict=True
     ):
         curve, points = self._design.curves[position], axis.discrete and at is None
-        page.note("Estimate", draw_line(panel, found[0], 0, points))
-        for kind, table in reversed(list(zip(kinds, found, strict=False))):
-            outer = kind == "simultaneous" and len(kinds) > 1
-            handle = draw_band(panel, table, points, outer)
-            page.note(f"{100 * (1 - alpha):g}% {kind}", handle)
-        lines = found[0].estimate.to_numpy()
-        limits = found[0][["lower", "upper"]].to_numpy().T if kinds else (lines, lines)
-        low, high = canvas.view(lines, *limits)
+        low, high = draw_estimate(page, panel, found, kinds, alpha, points)
         if curve.regressor in constants and not curve.centred:
             level = constants[curve.regressor]
             line = panel.axhline(level, color=canvas.ink(), linestyle="--", linewidth=1)
@@ -192,6 +186,26 @@ def constant_estimates(results: SVCMResults) -> dict[str, float]:
     return dict(zip(problem.design.constants, values, strict=True))
 
 
+def draw_estimate(
+    page: Canvas,
+    ax: Axes,
+    tables: Sequence[pd.DataFrame],
+    kinds: Sequence[str],
+    alpha: float,
+    points: bool,
+) -> tuple[float, float]:
+    """Draw an estimate with a table for each kind of band; return limits to view."""
+    from svcmstats.reporting.canvas import view
+
+    page.note("Estimate", draw_line(ax, tables[0], 0, points))
+    for kind, table in reversed(list(zip(kinds, tables, strict=False))):
+        outer = kind == "simultaneous" and len(kinds) > 1
+        page.note(f"{100 * (1 - alpha):g}% {kind}", draw_band(ax, table, points, outer))
+    lines = tables[0].estimate.to_numpy()
+    limits = tables[0][["lower", "upper"]].to_numpy().T if kinds else (lines, lines)
+    return view(lines, *limits)
+
+
 def draw_line(ax: Axes, table: pd.DataFrame, style: int, points: bool) -> Any:
     """Draw a table's estimates in the numbered style, as a line or as points."""
     from svcmstats.reporting.canvas import DASHES, MARKERS, colour
@@ -239,6 +253,14 @@ def _isolated(table: pd.DataFrame) -> Bools:
     return blank[:-2] & ~blank[1:-1] & blank[2:]
 
 
+def _to_neighbours(axis: IndexAxis, low: float, high: float) -> Floats:
+    """Stretch a range of the index's values halfway to the next ones, within view."""
+    values = axis.spread.distinct
+    places = np.searchsorted(values, [low, high]) + np.array([-1, 1])
+    outer = values[places.clip(0, len(values) - 1)]
+    return ((outer + np.array([low, high])) / 2).clip(*axis.spread.bulk)
+
+
 def finish_panel(
     page: Canvas,
     ax: Axes,
@@ -254,6 +276,9 @@ def finish_panel(
     page.shade(ax, map(axis.place_unit, gaps), "No data")
     unknown = problem.support.stretches(curve)
     page.shade(ax, map(axis.place_unit, unknown), "Not identified", "xxx")
+    weak = weak_stretches(results._strengths.get(curve, []))
+    spans = (axis.place_unit(_to_neighbours(axis, *each[:2])) for each in weak)
+    page.shade(ax, spans, f"Weak instruments (F < {WEAK:g})", "\\\\")
     if distribution:
         spread, label = axis.spread, "Index distribution"
         inside = np.searchsorted(spread.values, spread.bulk[1], side="right")

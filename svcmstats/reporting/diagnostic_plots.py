@@ -42,6 +42,9 @@ def plot_diagnostics(
     the fitted values, their normal quantiles, their leverage, and under HAC errors
     their autocorrelation. The parameters are those of `plot`.
 
+    A family has Pearson residuals, and no normal quantiles. A quantile fit shows only
+    whether the right share of rows lies below it, so it has no sizes either.
+
     Examples
     --------
     >>> import svcmstats as svcm
@@ -56,6 +59,9 @@ def plot_diagnostics(
     fit, errors = self._fit, self._sandwich.errors
     variances = fit.scale * (1 - fit.leverage).clip(1e-8)
     residuals = fit.residuals / np.sqrt(variances.clip(1e-24))
+    if (quantile := self.quantile) is not None:
+        residuals = (quantile - (residuals < 0)) / np.sqrt(quantile * (1 - quantile))
+    has_sizes, is_normal = quantile is None, self._problem.outcome.is_linear
     fitted = self.fittedvalues.to_numpy()[fit.rows.order]
     shown, thinned = _sample(np.abs(residuals), fit.leverage), self.nobs > MOST_POINTS
     axes = [
@@ -63,7 +69,10 @@ def plot_diagnostics(
         for index, spread in zip(self._design.indices, fit.rows.spreads, strict=False)
     ]
     page = canvas.Canvas.make(
-        4 + len(axes) + (errors.kind == "HAC"), ax, ncols, figsize
+        2 + has_sizes + is_normal + len(axes) + (errors.kind == "HAC"),
+        ax,
+        ncols,
+        figsize,
     )
     panels = iter(page.axes)
 
@@ -93,15 +102,16 @@ def plot_diagnostics(
         middles, *means = _binned_means(u, residuals)
         _draw_means(page, panel, axis.place_unit(middles), *means)
         axis.decorate(panel, axis.place_unit(axis.spread.bulk))
-    sizes = np.abs(residuals)
-    panel = scatter(fitted[shown], sizes[shown], name, "Size of residual")
-    _draw_means(page, panel, *_binned_means(fitted, sizes))
-
-    ordered = np.sort(residuals)
-    ranks = _sample(ordered, -ordered)
-    normal = special.ndtri((ranks + 0.5) / self.nobs)
-    panel = scatter(normal, ordered[ranks], "Normal quantile")
-    panel.axline((0, 0), slope=1, color=canvas.ink(), linestyle="--", linewidth=1)
+    if has_sizes:
+        sizes = np.abs(residuals)
+        panel = scatter(fitted[shown], sizes[shown], name, "Size of residual")
+        _draw_means(page, panel, *_binned_means(fitted, sizes))
+    if is_normal:
+        ordered = np.sort(residuals)
+        ranks = _sample(ordered, -ordered)
+        normal = special.ndtri((ranks + 0.5) / self.nobs)
+        panel = scatter(normal, ordered[ranks], "Normal quantile")
+        panel.axline((0, 0), slope=1, color=canvas.ink(), linestyle="--", linewidth=1)
     scatter(fit.leverage[shown], residuals[shown], "Leverage")
     if errors.kind == "HAC":
         _draw_autocorrelation(next(panels), errors.groups[0], residuals, errors.maxlags)

@@ -10,6 +10,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from svcmstats._types import Floats
 from svcmstats.exceptions import OptionError
 from svcmstats.options import check_alpha
@@ -87,6 +89,8 @@ def report(
     sections = {"Model": [_table(facts), _notes(summary.fit_notes(self))]}
     if self._design.constants:
         sections["Constants"] = [_table(summary.constants_table(self, alpha))]
+    if self._design.endogenous:
+        sections["Instruments"] = [_table(summary.first_stage_table(self))]
     if self._design.curves:
         caption = (
             f"Each coefficient along its index. The inner {100 * (1 - alpha):g}% band "
@@ -97,6 +101,12 @@ def report(
             _table(summary.curves_table(self)),
             _table(_averages(self, alpha)),
         ]
+        if self.family and any(np.ptp(x) for x in (*self._design.x, *self._design.z)):
+            caption = (
+                "Effects on the mean response, averaged over the rows at each point."
+            )
+            draw = self.plot_marginal_effects
+            sections["Curves"].append(_figure(draw, caption, alpha=alpha, **look))
         evidence, reading = summary.evidence_table(self)
         sections["Selection"] = [_table(evidence), _notes(reading), *_partitions(self)]
         caption = (

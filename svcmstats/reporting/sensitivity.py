@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.applied.profile import ProfileFit, validation_scores
 from svcmstats.exceptions import IdentificationError, OptionError
 from svcmstats.kernel.bandwidth import Validation
 from svcmstats.kernel.engine import KernelFit
@@ -45,7 +46,11 @@ def criterion_profile(results: SVCMResults) -> Profile:
     if isinstance(fit, KernelFit):
         index, folds = problem.design.indices[0], problem.errors.folds(fit.rows)
         widths, kernel = fit.bandwidth.width * MULTIPLES, fit.bandwidth.kernel
-        scores = Validation(fit.rows, kernel, widths[0], folds).scores(widths)
+        if isinstance(fit, ProfileFit):
+            space, folds = fit.profile.space, problem.folds
+            scores = validation_scores(space, kernel, widths) / fit.rows.nobs
+        else:
+            scores = Validation(fit.rows, kernel, widths[0], folds).scores(widths)
         scores *= fit.rows.scaling.scale[-1] ** 2
         name = "Leave-one-out error" if folds is None else "Grouped CV error"
         xlabel = "Bandwidth" if index.kind == "numeric" else "Bandwidth (days)"

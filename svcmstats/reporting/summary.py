@@ -6,6 +6,9 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from svcmstats.caveats import format_range
+from svcmstats.design.columns import count
+from svcmstats.design.extras import GIVEN_OFFSET
 from svcmstats.exceptions import OptionError
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.options import check_alpha, format_width
@@ -75,6 +78,8 @@ def summary(
         evidence, reading = evidence_table(self)
         blocks += [curves_table(self), evidence]
         notes += reading
+    if self._design.endogenous:
+        blocks.append(first_stage_table(self))
     return Summary(blocks, notes)
 
 
@@ -82,6 +87,7 @@ def model_facts(results: SVCMResults) -> list[Fact]:
     """Say what was fitted, and how."""
     fit, design = results._fit, results._design
     facts = [("Dep. Variable", design.response), ("Method", METHODS[results.method])]
+    facts += _keyword_facts(results)
     if isinstance(fit, KernelFit):
         facts += [
             ("Estimator", fit.estimator),
@@ -102,26 +108,87 @@ def model_facts(results: SVCMResults) -> list[Fact]:
     return facts
 
 
+def _keyword_facts(results: SVCMResults) -> list[Fact]:
+    """Give the model's family, quantile, offset, fixed effects and instruments."""
+    design, outcome = results._design, results._problem.outcome
+    family, link = (
+        name and name + ("" if value is None else f" ({value:g})")
+        for name, value in [
+            (outcome.family, outcome.family_parameter),
+            (outcome.link, outcome.link_parameter),
+        ]
+    )
+    offset = results._problem.source.extras.offset
+    facts = {
+        "Family": family,
+        "Link": link,
+        "Quantile": outcome.quantile and f"{outcome.quantile:g}",
+        "Offset": "yes" if offset == GIVEN_OFFSET else offset,
+        "Fixed Effects": ", ".join(each.name for each in design.absorbed),
+        "Endogenous": ", ".join(design.endogenous),
+        "Instruments": ", ".join(
+            t.name for t in results._problem.source.extras.instruments
+        ),
+    }
+    return [(label, str(value)) for label, value in facts.items() if value]
+
+
 def fit_facts(results: SVCMResults) -> list[Fact]:
-    """Count the rows and the parameters, and measure the fit."""
+    """Count the rows and the parameters, and give the measures of fit that apply."""
     centring = "" if results.k_constant else " (uncentered)"
-    return [
-        ("No. Observations", number(results.nobs, "d")),
-        ("Rows Dropped", number(results._design.n_dropped, "d")),
-        ("Df Model", number(results.df_model, ".2f")),
-        ("Df Residuals", number(results.df_resid, ".2f")),
-        ("R-squared" + centring, number(results.rsquared, ".3f")),
-        ("Adj. R-squared" + centring, number(results.rsquared_adj, ".3f")),
-        ("Log-Likelihood", number(results.llf, ".2f")),
-        ("AIC", number(results.aic, ".1f")),
-        ("BIC", number(results.bic, ".1f")),
+    measures = [
+        ("No. Observations", results.nobs, "d"),
+        ("Rows Dropped", results._design.n_dropped + results._design.n_singletons, "d"),
+        ("Df Model", results.df_model, ".2f"),
+        ("Df Residuals", results.df_resid, ".2f"),
+        ("R-squared" + centring, results.rsquared, ".3f"),
+        ("Adj. R-squared" + centring, results.rsquared_adj, ".3f"),
+        ("Within R-squared", results.rsquared_within, ".3f"),
+        ("Pseudo R-squared", results.prsquared, ".3f"),
+        ("Deviance", results.deviance, ".2f"),
+        ("Scale", results.scale if results.family else math.nan, None),
+        ("Log-Likelihood", results.llf, ".2f"),
+        ("AIC", results.aic, ".1f"),
+        ("BIC", results.bic, ".1f"),
     ]
+    return [(k, number(v, spec)) for k, v, spec in measures if not math.isnan(v)]
 
 
 def fit_notes(results: SVCMResults) -> list[str]:
     """Describe the errors, and what else to know about the fit."""
-    errors = results._sandwich.errors.describe()
-    return [f"Standard errors are {errors}.", *results.notes]
+    design = results._design
+    notes = [f"Standard errors are {results._sandwich.errors.describe()}."]
+    if design.absorbed:
+        levels = (f"{each.name} ({each.n_levels:,} levels)" for each in design.absorbed)
+        notes.append(f"Fixed effects of {' and '.join(levels)} are absorbed.")
+        if results._problem.rows.spans_constant:
+            notes[-1] += " They average zero, which fixes the level of the intercept."
+        if design.n_singletons:
+            notes[-1] += (
+                f" Their effects alone would fit {count(design.n_singletons, 'row')} "
+                "exactly; these are dropped."
+            )
+    if results.family and results._problem.outcome.link != "Identity":
+        notes.append("Coefficients are on the scale of the link.")
+        if design.curves:
+            notes[-1] += " marginal_effects() gives effects on the response."
+    return [*notes, *results.notes]
+
+
+def first_stage_table(results: SVCMResults) -> Table:
+    """Tabulate the strength of the instruments along the index."""
+    design, rows = results._design, []
+    for column, strengths in results._strengths.items():
+        for each in strengths:
+            where = "all rows"
+            if column < len(design.curves):
+                index = design.indices[design.curves[column].index]
+                where = format_range(index, each.low, each.high)
+            counts = number(each.nobs, "d"), number(each.statistic, ".2f")
+            label = design.labels[column] if each is strengths[0] else ""
+            rows.append([label, where, *counts, "weak" if each.is_weak else ""])
+    header = ["", "range", "rows", "F", "strength"]
+    return Table(header, rows, "First stage", "llrrl")
 
 
 def limit_headings(alpha: float) -> list[str]:
@@ -188,7 +255,8 @@ def evidence_table(results: SVCMResults) -> tuple[Table, list[str]]:
         )
     header = ["", "F", "P>F", "dBIC", "by BIC", "log BF", "evidence", "verdict"]
     notes = ["F is the Wald test that the curve is constant."]
-    if not all(map(math.isnan, found.bic_change)):
+    has_bic = not all(map(math.isnan, found.bic_change))
+    if has_bic:
         notes[0] += (
             " dBIC is what making it constant adds to Noh and Van Keilegom's BIC. In "
             f"the partition with the best BIC, {_varying(found.bic_varying)}."
@@ -198,10 +266,13 @@ def evidence_table(results: SVCMResults) -> tuple[Table, list[str]]:
         f"{_varying(found.varying)}: a term does if its log Bayes factor (log BF) "
         f"exceeds {found.threshold:.1f}."
     )
-    notes += found.notes
+    notes += found.notes if has_bic else []
     if found.formula and not all(found.varies):
         notes.append(f"Suggested model: {found.formula}")
-    return Table(header, rows, "Does each coefficient vary?", "lrrrlrl"), notes
+    align = "lrrrlrl" if has_bic else "lrrrl"
+    if not has_bic:
+        header, *rows = ([*row[:3], *row[5:]] for row in [header, *rows])
+    return Table(header, rows, "Does each coefficient vary?", align), notes
 
 
 def _verdict(varies: bool) -> str:

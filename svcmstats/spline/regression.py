@@ -108,6 +108,10 @@ class Regression:
             fitted[block.rows] = values[0]
         return fitted
 
+    def predictor(self, coefficients: Floats) -> Floats:
+        """Return the fitted values, with any fixed effects and without weights."""
+        return self.fitted(coefficients) / self.system.rows.roots
+
     def residuals_and_leverage(
         self, coefficients: Floats, inverse: Floats
     ) -> tuple[Floats, Floats]:

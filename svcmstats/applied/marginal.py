@@ -1,0 +1,187 @@
+"""Marginal effects on the scale of the response, along an index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from svcmstats._types import Floats
+from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.fit import Estimands
+from svcmstats.inference.bands import local_dof, simultaneous_tail, standard_errors
+from svcmstats.moments import row_slices
+from svcmstats.options import check_alpha, find_curves
+from svcmstats.spline.engine import SplineFit
+
+if TYPE_CHECKING:
+    from svcmstats.results import SVCMResults
+
+# The step, in the linear predictor, of the difference that gives the mean's bend.
+STEP = 1e-5
+
+
+def marginal_effects(
+    self: SVCMResults,
+    terms: str | Sequence[str] | None = None,
+    at: Any = None,
+    alpha: float = 0.05,
+    band: str = "pointwise",
+    dummy: bool = False,
+) -> pd.DataFrame:
+    """Return each regressor's average effect on the mean response, along the index.
+
+    At each point every row's index is set to that value, and the slope of the mean in
+    the regressor is averaged over the rows. Other columns, even those made from the
+    same variable, stay as they are. Errors come from the delta method.
+
+    Parameters
+    ----------
+    terms : str or sequence of str, optional
+        Curves or constants. The default is every curve but the intercept. A constant's
+        effect is traced along the first index.
+    at, alpha, band
+        As in `curves`.
+    dummy : bool
+        For a regressor that is 0 or 1, give the change from 0 to 1, not the slope.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns ``term, at, estimate, se, lower, upper``.
+
+    Examples
+    --------
+    >>> import svcmstats as svcm
+    >>> card = svcm.datasets.card.load()
+    >>> formula = "I(educ > 12) ~ vc(1 + nearc4, exper) + black + south"
+    >>> res = svcm.from_formula(formula, card, family="logit").fit()
+    >>> res.marginal_effects(["nearc4", "black"], at=[5, 10]).shape
+    (4, 6)
+    """
+    check_alpha(alpha)
+    whole = check_choice("band", band, ("pointwise", "simultaneous")) != "pointwise"
+    design, frames = self._design, []
+    for column in choose_columns(self, terms):
+        curve = leading_curve(self, column)
+        table = self.curves(design.curves[curve].label, at)
+        index = design.indices[design.curves[curve].index]
+        known = table.estimate.notna().to_numpy()
+        values = np.full((len(table), 4), np.nan)
+        if known.any():
+            points = index.to_unit(table["at"][known]).clip(0, 1)
+            found = _estimands(self, column, design.curves[curve].index, points, dummy)
+            cov = self._sandwich.cov(found)
+            tail = simultaneous_tail(cov, alpha) if whole else alpha / 2
+            se = standard_errors(cov)
+            margin = (
+                -special.stdtrit(local_dof(self._sandwich, curve, points), tail) * se
+            )
+            value = found.value
+            values[known] = np.column_stack([value, se, value - margin, value + margin])
+        table[["estimate", "se", "lower", "upper"]] = values
+        frames.append(table.assign(term=design.labels[column]))
+    return pd.concat(frames, ignore_index=True)
+
+
+def choose_columns(
+    results: SVCMResults, terms: str | Sequence[str] | None
+) -> list[int]:
+    """Return the positions, among curves and constants, of the regressors named."""
+    design = results._design
+    if results.family is None:
+        raise OptionError(
+            "Marginal effects need a model with family=. In this one they are the "
+            "coefficients themselves: see curves()."
+        )
+    if not design.curves:
+        raise OptionError(
+            "Marginal effects follow an index, and the model has no vc term."
+        )
+    varied = [np.ptp(x) > 0 for x in (*design.x, *design.z)]
+    if terms is None:
+        chosen = [c for c, curve in enumerate(design.curves) if varied[c]]
+        return (
+            chosen
+            or [j for j, each in enumerate(varied) if each]
+            or _refuse("The intercept")
+        )
+    chosen = []
+    for name in [terms] if isinstance(terms, str) else terms:
+        pairs = enumerate(zip(design.constants, design.constant_terms, strict=True))
+        constants = [len(design.curves) + j for j, names in pairs if name in names]
+        chosen += constants or find_curves(design, name)
+    if fixed := [design.labels[j] for j in chosen if not varied[j]]:
+        _refuse(fixed[0])
+    return list(dict.fromkeys(chosen))
+
+
+def leading_curve(results: SVCMResults, column: int) -> int:
+    """Return the curve whose index a column's effect follows: its own, or the first."""
+    index_of = results._fit.rows.index_of
+    return column if column < len(index_of) else index_of.index(0)
+
+
+def _refuse(name: str) -> Any:
+    raise OptionError(
+        f"{name} cannot change, so it has no marginal effect. Use predict()."
+    )
+
+
+def _estimands(
+    results: SVCMResults, column: int, index: int, points: Floats, dummy: bool
+) -> Estimands:
+    """Return one regressor's effect at some points of an index, with its influence."""
+    fit, design, link = results._fit, results._design, results.family.link
+    assert isinstance(fit, SplineFit)
+    rows, system = fit.rows, fit.system
+    names = [*(curve.regressor for curve in design.curves), *design.constants]
+    # A regressor with curves on two indices moves them both.
+    unit = np.equal(names, names[column]) / rows.scaling.scale[:-1]
+    user = (*design.x, *design.z)[column][rows.order]
+    dummy &= bool(np.isin(user, (0, 1)).all())
+    columns, predictor = rows.columns[:-1] / rows.roots, results._predictor[rows.order]
+    shares = np.full(rows.nobs, 1 / rows.nobs) * (
+        1 if rows.weights is None else rows.weights
+    )
+
+    p = rows.n_curves
+    moved = np.append(np.equal(rows.index_of, index), np.zeros(len(rows.z), dtype=bool))
+    elsewhere = np.flatnonzero(~moved[:p])
+    at = np.tile(points, (len(rows.u), 1))
+    curves = fit.evaluate(at) * moved[:p, None]
+    rest = predictor - np.einsum(
+        "in,in->n", fit.coefficients[moved[:p]], columns[moved]
+    )
+    slope_here = unit[:p] @ curves + unit[p:] @ fit.constants
+    slope_there = unit[elsewhere] @ fit.coefficients[elsewhere]
+
+    value, totals = np.zeros(len(points)), np.zeros((len(columns), len(points)))
+    gradient = np.zeros((len(points), system.size))
+    for part in row_slices(rows.nobs, len(points)):
+        level = rest[part] + curves.T @ columns[:p, part]
+        slope = slope_here[:, None] + slope_there[part]
+        if dummy:
+            low = level - slope * user[part]
+            effect = link.inverse(low + slope) - link.inverse(low)
+            upper, lower = link.inverse_deriv(low + slope), link.inverse_deriv(low)
+            by_level = upper - lower
+            by_slope = upper - by_level * user[part]
+        else:
+            by_slope = link.inverse_deriv(level)
+            effect = by_slope * slope
+            by_level = (link.inverse_deriv(level + STEP) - by_slope) * slope / STEP
+        by_level, by_slope = by_level * shares[part], by_slope * shares[part]
+        value += effect @ shares[part]
+        totals += columns[:, part] @ by_level.T + np.outer(unit, by_slope.sum(axis=1))
+        for curve in elsewhere:
+            basis = system.bases[curve].evaluate(rows.u[rows.index_of[curve], part])
+            pull = by_level * columns[curve, part] + by_slope * unit[curve]
+            gradient[:, system.places[curve]] += pull @ basis
+    totals[elsewhere] = 0
+    gradient += system.regressors(at, totals)
+    loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
+    return Estimands(value, fit.influence, loadings)
