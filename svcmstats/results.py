@@ -154,7 +154,9 @@ class SVCMResults(Measures):
         values, cov = self._constants
         margin = special.stdtrit(self._sandwich.dof, alpha / 2) * standard_errors(cov)
         limits = np.column_stack([values + margin, values - margin])
-        return pd.DataFrame(limits, index=self._constant_names)
+        # statsmodels' summary_col adds text to these, which empty floats refuse.
+        dtype = float if len(limits) else object
+        return pd.DataFrame(limits, index=list(self._design.constants), dtype=dtype)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of the constants."""
@@ -415,12 +417,6 @@ class SVCMResults(Measures):
         return estimands.value, self._sandwich.cov(estimands)
 
     @property
-    def _constant_names(self) -> pd.Index:
-        return pd.Index(
-            self._design.constants, dtype=None if self._design.constants else object
-        )
-
-    @property
     def _tvalues(self) -> Floats:
         return effects.divide(self._constants[0], standard_errors(self._constants[1]))
 
@@ -458,7 +454,7 @@ class SVCMResults(Measures):
         return pd.Series(values, index=self._labels(), dtype=float, copy=True)
 
     def _by_constant(self, values: Floats) -> pd.Series:
-        return pd.Series(values, index=self._constant_names, copy=True)
+        return pd.Series(values, index=list(self._design.constants), copy=True)
 
 
 _BAND_COLUMNS = ["estimate", "se", "lower", "upper"]
