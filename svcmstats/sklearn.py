@@ -25,7 +25,12 @@ from svcmstats._types import Floats
 from svcmstats.design import FormulaSource
 from svcmstats.design.columns import is_polars
 from svcmstats.design.table import Table
-from svcmstats.exceptions import DataError, ExtrapolationWarning, FormulaError
+from svcmstats.exceptions import (
+    DataError,
+    ExtrapolationWarning,
+    FormulaError,
+    OptionError,
+)
 from svcmstats.model import SVCM
 from svcmstats.problem import Problem
 
@@ -50,6 +55,9 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         As in `svcmstats.from_formula`. They name columns of ``X``.
     family, quantile : optional
         As in `svcmstats.from_formula`.
+    effects : bool
+        With `absorb`, whether predictions add the fixed effects. Pass False to predict
+        for units that the fit has not seen, as under ``GroupKFold``.
     missing : {"raise", "drop"}
         With ``"drop"``, incomplete rows are left out of the fit and predicted as NaN.
     method, cov_type, cov_kwds, bw, kernel, estimator, widen, lam, knots, smoothing
@@ -85,6 +93,7 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         offset: str | None = None,
         family: Any = None,
         quantile: float | None = None,
+        effects: bool = True,
         missing: str = "raise",
         method: str | None = None,
         cov_type: str | None = None,
@@ -100,6 +109,7 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         self.formula, self.variables, self.missing = formula, variables, missing
         self.absorb, self.endogenous, self.instruments = absorb, endogenous, instruments
         self.offset, self.family, self.quantile = offset, family, quantile
+        self.effects = effects
         self.method, self.cov_type, self.cov_kwds = method, cov_type, cov_kwds
         self.bw, self.kernel, self.estimator, self.widen = bw, kernel, estimator, widen
         self.lam, self.knots, self.smoothing = lam, knots, smoothing
@@ -132,6 +142,8 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
                 f"formula={self.formula!r} must be only the right side of a formula, "
                 "such as 'vc(x1, u) + x2'. The response is the y given to fit."
             )
+        if not isinstance(self.offset, str | None):
+            raise OptionError("offset must name a column of X, or be an expression.")
         if y is None:
             raise DataError("fit requires y to be passed, but the target y is None.")
         data = self._frame(X, reset=True)
@@ -158,8 +170,8 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
                 f"{error}\nX has no column names, so its columns are x0, x1, ... To "
                 "keep names in a Pipeline, call its set_output(transform='pandas')."
             ) from None
-        model = SVCM._from_problem(Problem.from_source(source))
-        self.results_ = model.fit(**self._given(_FIT_KEYWORDS))
+        problem = Problem.from_source(source, self.family, self.quantile)
+        self.results_ = SVCM._from_problem(problem).fit(**self._given(_FIT_KEYWORDS))
         return self
 
     def predict(self, X: Any) -> Floats:
@@ -176,7 +188,8 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         data = self._frame(X, reset=False)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ExtrapolationWarning)
-            predicted = self.results_.predict(data).to_numpy(copy=True)
+            series = self.results_.predict(data, effects=self.effects)
+        predicted = series.to_numpy(copy=True)
         if self.missing == "raise" and (unknown := np.isnan(predicted).sum()):
             raise DataError(
                 f"{unknown} of {len(predicted)} rows have no prediction, because a "

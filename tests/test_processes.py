@@ -80,3 +80,10 @@ def test_summary_col_takes_results():
         assert table.iloc[row + 1, column] == f"({fit.bse['z1']:.4f})"
         assert table.loc["R-squared"].iloc[column] == f"{fit.rsquared:.4f}"
         assert table.loc["N"].iloc[column] == str(fit.nobs)
+
+
+def test_summary_col_takes_a_fit_with_no_constants():
+    data = frame()
+    fits = [svcm.from_formula(f"y ~ vc(1 + x, u){z}", data).fit() for z in ("", "+ z1")]
+    table = summary_col(fits, stars=True).tables[0]
+    assert list(table.loc["z1"]) == ["", f"{fits[1].params['z1']:.4f}***"]

@@ -8,7 +8,12 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.model_selection import (
+    GridSearchCV,
+    GroupKFold,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -17,6 +22,7 @@ import svcmstats as svcm
 from svcmstats.exceptions import DataError, FormulaError, OptionError
 from svcmstats.sklearn import SVCMRegressor
 from tests.samples import FORMULA, sample
+from tests.storage.cases import frame
 
 RIGHT = FORMULA.partition("~ ")[2]
 DATA = sample()
@@ -44,6 +50,34 @@ def test_it_is_the_formula_model(options):
     fitted = SVCMRegressor(RIGHT, **options).fit(features, Y, sample_weight=DATA.w)
     assert str(fitted.results_.summary()) == str(expected.summary())
     assert_allclose(fitted.predict(features), expected.fittedvalues, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "keywords",
+    [
+        {"absorb": "firm"},
+        {"endogenous": "z1", "instruments": "tool"},
+        {"family": "poisson", "offset": "np.log(w)"},
+        {"quantile": 0.8},
+    ],
+    ids=lambda keywords: next(iter(keywords)),
+)
+def test_applied_models(keywords):
+    data = frame()
+    expected = svcm.from_formula(f"visits ~ {RIGHT}", data, **keywords).fit()
+    features = data.drop(columns="visits")
+    fitted = clone(SVCMRegressor(RIGHT, **keywords)).fit(features, data.visits)
+    assert str(fitted.results_.summary()) == str(expected.summary())
+    assert_allclose(fitted.predict(features), expected.predict(data))
+
+
+def test_units_that_the_fit_has_not_seen():
+    regressor, features = SVCMRegressor(RIGHT, absorb="firm"), DATA.drop(columns="y")
+    folds = {"cv": GroupKFold(3), "groups": DATA.firm}
+    with pytest.raises(DataError, match="effects=False"):
+        cross_val_predict(regressor, features, Y, **folds)
+    regressor.set_params(effects=False)
+    assert cross_val_score(regressor, features, Y, **folds).min() > 0.9
 
 
 def test_arrays_lists_and_other_frames():

@@ -29,6 +29,7 @@ from svcmstats.storage.values import (
     unpack_value,
 )
 
+_ARGUMENTS = ("endog", "exog_varying", "index", "exog")
 _FRAGMENTS = ("absorb", "endogenous", "instruments")
 
 
@@ -53,7 +54,7 @@ def describe_model(source: Source) -> Record:
     model["variables"] = [list(pair) for pair in model["variables"].items()]
     if isinstance(source, ArraySource):
         model["arrays"] = {
-            "columns": source._names,
+            "columns": {name: source._names[name] for name in _ARGUMENTS},
             "named": sorted(source._named),
             "varying": list(dict.fromkeys(c.term for c in source.design.curves)),
         }

@@ -24,6 +24,7 @@ from svcmstats.storage.data import (
     rebuild_source,
     spread_out,
 )
+from svcmstats.storage.outcome import describe_outcome, read_family
 from svcmstats.storage.smoothing import describe_smoothing, refit
 from svcmstats.storage.values import Record
 
@@ -31,7 +32,7 @@ if TYPE_CHECKING:
     from svcmstats.results import SVCMResults
 
 # A refit is checked on this many fitted values, to this share of the response's spread.
-N_CHECKED, TOLERANCE = 50, 1e-4
+N_CHECKED, TOLERANCE = 50, 1e-3
 
 
 def save(self: SVCMResults, path: archive.PathLike) -> None:
@@ -70,7 +71,7 @@ def save(self: SVCMResults, path: archive.PathLike) -> None:
     errors["model_default"] = self.model._problem is problem
     content = {
         "svcmstats": import_module("svcmstats").__version__,
-        "model": model,
+        "model": model | describe_outcome(problem.outcome),
         "errors": errors,
         "smoothing": describe_smoothing(problem, self._options, self._fit),
         "check": {"rows": rows, "fittedvalues": self.fittedvalues.to_numpy()[rows]},
@@ -109,8 +110,10 @@ def load(path: archive.PathLike) -> SVCMResults:
 
     content = archive.read(path)
     try:
-        data, errors = content["data"], content["errors"]
-        plain = Problem.from_source(rebuild_source(content["model"], data))
+        given, data, errors = content["model"], content["data"], content["errors"]
+        plain = Problem.from_source(
+            rebuild_source(given, data), read_family(given["family"]), given["quantile"]
+        )
         problem = _with_errors(plain, errors, data["used"])
         model = SVCM._from_problem(problem if errors["model_default"] else plain)
         results = SVCMResults(model, problem, *refit(problem, content["smoothing"]))

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 from pandas.testing import assert_frame_equal, assert_series_equal
+from statsmodels.genmod import families
 
 import svcmstats as svcm
 from tests.samples import FORMULA, sample
@@ -23,6 +24,7 @@ def frame(n=240):
     data["noisy"] = data.y + np.exp(2 * data.x.abs()) * rng.normal(size=n)
     data["tool"] = data.z1 + rng.normal(size=n)
     data["visits"] = rng.poisson(np.exp(0.3 * data.y.clip(-4, 4)) * data.w)
+    data["cell"] = rng.integers(0, n // 4, n)  # some hold one row
     data["secret"] = "confidential"
     return data
 
@@ -42,6 +44,7 @@ def with_variables(data):
     return svcm.from_formula(formula, data).fit()
 
 
+COUNTS = "visits ~ vc(1 + x, u) + z1"
 CLUSTER = {"cov_type": "cluster", "cov_kwds": {"groups": "plant"}}
 CASES = {
     "kernel": case(),
@@ -70,6 +73,27 @@ CASES = {
     "hac": case(cov_kwds={"time": "year", "maxlags": 2}),
     "hac_in_order": case(cov_type="HAC"),
     **{kind: case(cov_type=kind) for kind in ("nonrobust", "HC0", "HC1", "HC2")},
+    "absorbed": case(model={"absorb": "plant + g:size"}),
+    "absorbed_spline": case(model={"absorb": "cell"}, method="spline", cov_type="HC1"),
+    "instruments": case(model={"endogenous": "z1", "instruments": "tool + C(g)"}),
+    "instrumented_curve": case(
+        "y ~ vc(1 + z1, u) + x",
+        {"endogenous": "z1", "instruments": "tool", "absorb": "firm"},
+    ),
+    "logit": case("I(y > 1) ~ vc(1 + x, u) + z1", {"family": "logit"}),
+    "poisson": case(
+        COUNTS,
+        {"family": "poisson", "offset": "np.log(w)", "absorb": "g"},
+        cov_type="HC1",
+    ),
+    "negative_binomial": case(
+        COUNTS, {"family": families.NegativeBinomial(families.links.Power(0.1), 0.3)}
+    ),
+    "quantile": case(model={"quantile": 0.25}),
+    "offset": case(model={"offset": "gaps"}),
+    "applied_arrays": lambda data: arrays(
+        data, absorb=data.firm, endogenous="z1", instruments=data.tool, offset=data.gaps
+    ).fit(),
     "arrays": lambda data: arrays(data, weights=data.w * (data.v > 0.1)).fit(),
     "selected_arrays": lambda data: arrays(data).select().fit("spline"),
     "selected": lambda data: (
@@ -79,17 +103,24 @@ CASES = {
 
 
 def new_rows(result, data):
-    """Return predict's arguments for some rows inside the fitted range."""
+    """Return predict's keywords for some rows inside the fitted range."""
+    if result._design.absorbed:  # only these rows' levels have effects
+        data = data.loc[result.resid.index]
     rows = data[data.u.between(0.15, 0.85) & data.v.between(0.1, 0.9)]
     rows = rows.assign(x=rows.x + 0.5, extra=1.0).dropna()
     if result.model.formula:
-        return (rows,)
+        return {"data": rows}
     x = np.column_stack([np.ones(len(rows)), rows.x, rows.z2])
-    return x, rows.u.to_numpy(), rows[["z1"]]
+    given = {"exog_varying": x, "index": rows.u.to_numpy(), "exog": rows[["z1"]]}
+    if result._design.absorbed:
+        given |= {"absorb": rows.firm, "offset": rows.gaps}
+    return given
 
 
 def assert_same(new, old, data=None):
-    close = {"rtol": 1e-7, "atol": 1e-9}
+    # A family or quantile is iterated, and only as far as its convergence rule.
+    rtol = 1e-7 if old._problem.outcome.is_linear else 1e-4
+    close = {"rtol": rtol, "atol": rtol / 100}
     assert str(new.summary()) == str(old.summary())
     assert_series_equal(new.resid, old.resid, check_index_type=False, **close)
     assert_frame_equal(new.cov_params(), old.cov_params(), **close)
@@ -98,5 +129,5 @@ def assert_same(new, old, data=None):
     )
     assert new.bw == old.bw
     if data is not None:
-        tables = (f.get_prediction(*new_rows(f, data)) for f in (new, old))
+        tables = (f.get_prediction(**new_rows(f, data)) for f in (new, old))
         assert_frame_equal(*(table.summary_frame() for table in tables), **close)

@@ -136,6 +136,13 @@ def test_unlisted_variables_are_refused_when_loading(value, edited):
         edited(formula="y ~ f('mark', z1)", variables=[["f", value]])
 
 
+@pytest.mark.parametrize(("name", "link"), [("np", "Log"), ("Poisson", "Family")])
+def test_only_families_and_links_are_built(name, link, edited):
+    family = {"name": name, "link": link, "parameter": None, "link_parameter": None}
+    with pytest.raises(StorageError, match="damaged"):
+        edited(family=family)
+
+
 def test_the_listed_functions_exist():
     for name, members in safety._MEMBERS.items():
         assert members <= set(dir(safety.MODULES[name]))

@@ -126,7 +126,9 @@ def test_columns_keep_their_types(kind, lag, data, reload):
         DAYS.tz_localize("Europe/Paris"),
         DAYS.to_period("M"),
         pd.CategoricalIndex(np.array(list("abc"))[CYCLE]),
-        pd.MultiIndex.from_arrays([CYCLE.astype(str), DAYS[CYCLE]], names=["unit", None]),
+        pd.MultiIndex.from_arrays(
+            [CYCLE.astype(str), DAYS[CYCLE]], names=["unit", None]
+        ),
     ],
     ids=lambda labels: type(labels).__name__,
 )
