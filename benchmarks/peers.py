@@ -10,16 +10,38 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 HERE = Path(__file__).parent
 
 
-def run_r(script, *arguments):
+def run_r(script, *arguments, timeout=None):
     """Run one of the R scripts in this folder, and return what it prints."""
     command = [os.environ.get("RSCRIPT", "Rscript"), HERE / script, *arguments]
     return subprocess.run(
-        list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True
+        list(map(str, command)),
+        check=True,
+        stdout=subprocess.PIPE,
+        text=True,
+        timeout=timeout,
     ).stdout
+
+
+def time_r(package, call, data, timeout=None):
+    """Return the seconds that a call on the data frame ``d`` takes, with printing.
+
+    Dates and text are made numbers and factors beforehand, and that is not timed.
+    """
+    is_text = [column.dtype.kind not in "fiM" for _, column in data.items()]
+    columns = [
+        column.factorize()[0] if text else pd.to_numeric(column)
+        for (_, column), text in zip(data.items(), is_text, strict=True)
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "data"
+        np.array(columns, dtype=float).tofile(path)
+        pd.DataFrame({"name": data.columns, "factor": is_text}).to_csv(f"{path}.csv")
+        return float(run_r("speed.R", path, package, call, timeout=timeout))
 
 
 def mgcv_fits(samples, varying, constant, grid):
