@@ -31,7 +31,7 @@ def format_range(index: Index, low: float, high: float) -> str:
 def sparse_data(problem: Problem) -> list[str]:
     """Name each curve that the data leave unknown somewhere, or barely touch."""
     design, messages = problem.design, []
-    for position, (curve, x) in enumerate(zip(design.curves, design.x, strict=True)):
+    for position, curve in enumerate(design.curves):
         index = design.indices[curve.index]
         if stretches := problem.support.stretches(position):
             ranges = " and ".join(format_range(index, *each) for each in stretches)
@@ -40,12 +40,10 @@ def sparse_data(problem: Problem) -> list[str]:
                 f"{curve.regressor} is zero or moves with other varying terms. The "
                 "curve is NaN there."
             )
-        active = np.count_nonzero(x)
-        if active < min(FEW_ROWS, design.nobs / 4):
-            u = design.u[curve.index, x != 0]
+        if (active := problem.support.active[position]) < min(FEW_ROWS, design.nobs / 4):
             messages.append(
                 f"{curve.label} rests on only {active} rows, with "
-                f"{format_range(index, u.min(), u.max())}. Consider making "
+                f"{format_range(index, *problem.support.active_range(position))}. Consider making "
                 f"{curve.regressor} a constant term."
             )
     return messages
@@ -69,12 +67,11 @@ def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
             for gap in gaps(problem, position)
         ]
         if spread.width < 1:
-            count = np.count_nonzero(~spread.in_bulk(spread.values))
             notes.append(
                 f"Curves are shown for {format_range(index, *spread.bulk)}. "
-                f"{_rows(count)} far outside this range."
+                f"{_rows(spread.n_outlying)} far outside this range."
             )
-    if isinstance(fit, KernelFit) and (count := np.count_nonzero(fit.sparse)):
+    if isinstance(fit, KernelFit) and (count := fit.totals.sparse):
         notes.append(
             f"{_rows(count)} where the index is sparse; the bandwidth is widened there."
         )
@@ -100,12 +97,8 @@ def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
     """Say so if the response clearly depends on an index that has no ``vc(1, u)``."""
     design, notes = problem.design, []
     for position, index in enumerate(design.indices):
-        own = (
-            x
-            for c, x in zip(design.curves, design.x, strict=True)
-            if c.index == position
-        )
-        if any(x[0] == x[-1] and x.min() == x.max() for x in own):
+        own = [curve.index == position for curve in design.curves]
+        if not problem.rows.levels.variances[: len(own)][own].all():
             continue
         if problem.layers.absorbs_index(position):
             continue

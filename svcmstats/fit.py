@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.influence import Influence
 from svcmstats.rows import Rows
+from svcmstats.sums import Extremes
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,15 @@ class Search:
     converged: bool = True
 
 
+class Totals(NamedTuple):
+    """Sums over the rows of a fit."""
+
+    leverage: float
+    squared_residuals: float
+    sparse: int
+    leverage_range: Extremes
+
+
 @dataclass(frozen=True, eq=False)
 class Fit(ABC):
     """A solved model, on the standardised scale and in the order of `rows`.
@@ -59,24 +71,33 @@ class Fit(ABC):
     Attributes
     ----------
     constants : ndarray of shape (q,)
-    coefficients : ndarray of shape (p, n)
-        Each curve at each row.
-    residuals : ndarray of shape (n,)
-        Multiplied by the square roots of the weights.
-    leverage : ndarray of shape (n,)
     edf : ndarray of shape (p,)
-    sparse : ndarray of shape (n,)
-        Rows so far out along an index that their coefficients mean little.
     """
 
     rows: Rows
     constants: Floats
-    coefficients: Floats
-    residuals: Floats
-    leverage: Floats
     edf: Floats
-    sparse: Bools
     search: Search
+
+    @property
+    @abstractmethod
+    def coefficients(self) -> Floats:
+        """Each curve at each row, with shape (p, n)."""
+
+    @property
+    @abstractmethod
+    def residuals(self) -> Floats:
+        """The residuals, multiplied by the square roots of the weights."""
+
+    @property
+    @abstractmethod
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix."""
+
+    @property
+    @abstractmethod
+    def sparse(self) -> Bools:
+        """The rows so far out along an index that their coefficients mean little."""
 
     @abstractmethod
     def estimands(
@@ -101,8 +122,8 @@ class Fit(ABC):
         """Return the curves, with shape (p, m), at indices of shape (k, m)."""
 
     @abstractmethod
-    def held_out_change(self, folds: Ints) -> Floats:
-        """Return how each residual changes when the fit leaves out the row's fold."""
+    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
+        """Refit without each fold; the result gives the change in its residuals."""
 
     @property
     def flexible(self) -> Fit:
@@ -118,9 +139,21 @@ class Fit(ABC):
         return 0.0
 
     @cached_property
+    def totals(self) -> Totals:
+        """What one pass over the rows' own results gives."""
+        return self.rows.total(
+            lambda: Totals(
+                float(self.leverage.sum()),
+                float(self.residuals @ self.residuals),
+                int(np.count_nonzero(self.sparse)),
+                Extremes.of(self.leverage),
+            )
+        )
+
+    @property
     def rank(self) -> float:
         """The effective number of parameters: the trace of the hat matrix."""
-        return float(self.leverage.sum())
+        return self.totals.leverage
 
     @property
     def df_resid(self) -> float:
@@ -130,23 +163,10 @@ class Fit(ABC):
     @cached_property
     def scale(self) -> float:
         """The error variance."""
-        return float(self.residuals @ self.residuals) / self.df_resid
+        return self.totals.squared_residuals / self.df_resid
 
-    def user_coefficients(self, curves: Floats) -> Floats:
-        """Put values of the curves, with shape (p, m), in the user's units."""
+    @property
+    def user_level(self) -> Floats:
+        """What each curve has in the user's units when the standardised ones are 0."""
         p, scaling = self.rows.n_curves, self.rows.scaling
-        level = scaling.transform[:p, p:] @ self.constants + scaling.shift[:p]
-        matrix = scaling.transform[:p, :p]
-        values = curves * matrix.diagonal()[:, None]
-        # Only a varying intercept takes in other curves: those of centred regressors.
-        for row, column in np.argwhere(matrix - np.diag(matrix.diagonal())):
-            values[row] += matrix[row, column] * curves[column]
-        values += level[:, None]
-        return values
-
-    @cached_property
-    def sample_shares(self) -> Floats:
-        """The weight of each row in an average over the sample."""
-        weights = self.rows.weights
-        shares = np.where(self.sparse, 0.0, 1.0 if weights is None else weights)
-        return shares / shares.sum()
+        return scaling.transform[:p, p:] @ self.constants + scaling.shift[:p]

@@ -9,14 +9,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Protocol
+from functools import cached_property
+from typing import NamedTuple, Protocol
 
 import numpy as np
 from scipy import sparse
 
 from svcmstats._types import Floats, Ints
 from svcmstats.moments import Block, LocalBasis, blocks, expand, locate, row_slices
-from svcmstats.threads import add_up, in_parts
+from svcmstats.rows import Rows
+from svcmstats.sums import add_up
+from svcmstats.threads import in_parts
 
 
 class Influence(Protocol):
@@ -35,30 +38,25 @@ class Influence(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class StoredInfluence:
-    """Influence vectors held in full, as the columns of `values`."""
+    """Influence vectors held in full; `read` gives some rows' vectors as columns."""
 
-    values: Floats
-
-    @property
-    def size(self) -> int:
-        """The length of a row's vector."""
-        return len(self.values)
+    read: Callable[[slice | Ints], Floats]
+    size: int
 
     def gram(self, multiplier: Floats) -> Floats:
         """Sum the outer products of the vectors, each times its multiplier."""
         gram = np.zeros((self.size, self.size))
         for part in row_slices(len(multiplier), self.size):
-            scores = self.values[:, part] * multiplier[part]
+            scores = self.read(part) * multiplier[part]
             gram += scores @ scores.T
         return gram
 
     def sums(self, rows: Ints, bounds: Ints, multiplier: Floats) -> Floats:
         """Sum the multiplied vectors over each group of rows."""
-        return _group_sums(self.values[:, rows] * multiplier[rows], bounds)
+        return _group_sums(self.read(rows) * multiplier[rows], bounds)
 
 
-@dataclass(frozen=True)
-class PanelGram:
+class PanelGram(NamedTuple):
     """Cross products of features: by panel where a local one is involved."""
 
     local: Floats
@@ -72,24 +70,34 @@ class Features:
 
     Attributes
     ----------
-    u : ndarray of shape (n,)
-        The sorted index.
-    x : ndarray of shape (p, n)
+    curves : list of int
+        The curves whose regressors these are, all on the first index.
     dense : callable
         Gives the `n_dense` other columns for a slice or an array of rows.
     """
 
-    u: Floats
+    rows: Rows
     basis: LocalBasis
-    x: Floats
+    curves: list[int]
     dense: Callable[[slice | Ints], Floats]
     n_dense: int
     _crosses: list[tuple[Floats | None, PanelGram]] = field(default_factory=list)
 
     @property
+    def u(self) -> Floats:
+        """The sorted index."""
+        return self.rows.u[0]
+
+    @cached_property
+    def x(self) -> Floats:
+        """The regressors."""
+        x = self.rows.x
+        return x if len(self.curves) == len(x) else x[self.curves]
+
+    @property
     def n_local(self) -> int:
         """The number of local features of a row."""
-        return len(self.x) * self.basis.size
+        return len(self.curves) * self.basis.size
 
     def walk(
         self, multiplier: Floats | None = None, part: slice = slice(None)

@@ -77,7 +77,7 @@ class Measures:
         if self.quantile is not None:
             return np.nan
         unit = self._fit.rows.scaling.scale[-1] ** 2
-        return float(self._fit.scale * unit * np.mean(self._weights))
+        return float(self._fit.scale * unit * self._fit.rows.mean_weight)
 
     @property
     def ssr(self) -> float:
@@ -93,9 +93,9 @@ class Measures:
         """
         if not self._is_least_squares:
             return np.nan
-        y = self._design.y - self._offset
-        centred = y - self.k_constant * np.average(y, weights=self._design.weights)
-        total = centred @ (centred * self._weights)
+        levels = self._problem.rows.levels
+        about_zero = (1 - self.k_constant) * levels.means[-1] ** 2
+        total = levels.weight * (levels.variances[-1] + about_zero)
         return float(1 - self.ssr / total) if total else np.nan
 
     @property
@@ -153,9 +153,9 @@ class Measures:
     @cached_property
     def llf(self) -> float:
         """The log likelihood: the family's, or for least squares the Gaussian one."""
-        weights = self._weights
+        rows = self._problem.rows
         if self.family is not None:
-            relative = weights / np.mean(weights)
+            relative = self._weights / rows.mean_weight
             scale = self._fit.scale
             if self._problem.outcome.family in FIXED_SCALE:
                 scale = 1.0
@@ -164,7 +164,7 @@ class Measures:
         if not self._is_least_squares:
             return np.nan
         variance = max(self.ssr / self.nobs, np.finfo(float).tiny)
-        jacobian = np.sum(np.log(weights)) / 2
+        jacobian = (rows.log_weights + self.nobs * np.log(rows.mean_weight)) / 2
         return float(jacobian - self.nobs / 2 * (np.log(2 * np.pi * variance) + 1))
 
     @property

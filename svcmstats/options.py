@@ -159,11 +159,9 @@ def _cluster_specs(groups: Any) -> list[Any]:
 def _read_time(source: Source, time: Any) -> tuple[Source, Groups]:
     if time is not None:
         source, (factor,) = source.with_factors([time], time=True)
-        return source, Groups(factor.name, factor.codes, factor.n_levels)
-    design = source.design
-    if (dated := _date_index(design)) is None:
-        return source, Groups("", np.arange(design.nobs), design.nobs)
-    return source, Groups.from_values(design.indices[dated].name, design.u[dated])
+    else:
+        factor = source.order_factor(_date_index(source.design))
+    return source, Groups(factor.name, factor.codes, factor.n_levels)
 
 
 def _date_index(design: Design) -> int | None:
@@ -179,10 +177,10 @@ def read_bandwidth(
     bandwidth = Bandwidth(kernel, min(index.width_to_unit(bw), 1e9), spread)
     # Beyond this many bandwidths the Gaussian's weights are lost in rounding.
     span = 1.0 if kernel.compact else 6.5
-    u, reach = spread.values, span * bandwidth.width
+    u, reach = spread.distinct, span * bandwidth.width
     isolated = 0.0
-    if (u[needed:] - u[:-needed]).max() >= reach:
-        isolated = float(np.mean(spread.count(u, reach) < needed))
+    if len(u) <= needed or (u[needed:] - u[:-needed]).max() >= reach:
+        isolated = spread.ties() @ (spread.count(u, reach) < needed) / spread.nobs
     if isolated > 0.2 or spread.spacing >= reach:
         least = max(
             spread.reach(spread.probes[5:-5], needed).max(initial=0), spread.spacing

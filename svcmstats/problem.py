@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from svcmstats._types import Floats, Ints
+from svcmstats._types import Ints
 from svcmstats.applied.features import METHOD_FEATURES, check_features, find_features
 from svcmstats.applied.layers import Layers
 from svcmstats.applied.outcome import Outcome
@@ -112,7 +112,7 @@ class Problem:
     @cached_property
     def errors(self) -> ErrorModel:
         """The error model, for the sorted rows."""
-        errors, absorber = self.assumed.reorder(self.rows.order), self.layers.absorber
+        errors, absorber = self.assumed.reorder(self.rows), self.layers.absorber
         if absorber and errors.kind == "cluster":
             return replace(errors, nested=absorber.nested(errors.groups))
         return errors
@@ -138,15 +138,6 @@ class Problem:
     def series(self) -> Series:
         """The unpenalised fit that tests and robust selection use."""
         return self.layers.series(self.errors)
-
-    def shares(self, fit: Fit, curve: int) -> Floats:
-        """Return each sorted row's weight in an average of a curve over the sample."""
-        shares = fit.sample_shares
-        if not self.support.stretches(curve):
-            return shares
-        u = self.rows.u[self.rows.index_of[curve]]
-        known = shares * self.support.known(curve, u)
-        return known / known.sum() if known.any() else shares
 
     @property
     def features(self) -> set[str]:

@@ -24,7 +24,7 @@ from svcmstats.exceptions import (
     warn,
 )
 from svcmstats.fit import Fit
-from svcmstats.inference import effects
+from svcmstats.inference import averages, effects
 from svcmstats.inference.bands import curve_band, default_grid, standard_errors
 from svcmstats.inference.bootstrap import bootstrap_test
 from svcmstats.inference.covariance import Sandwich
@@ -278,12 +278,8 @@ class SVCMResults(Measures):
 
     def describe_curves(self) -> pd.DataFrame:
         """Return each curve's ``mean, min, max`` over the rows, and its ``edf``."""
-        fit, table = self._fit, np.empty((len(self._design.curves), 4))
-        values = fit.user_coefficients(fit.coefficients)
-        for curve, row in enumerate(table):
-            shares = self._problem.shares(fit, curve)
-            seen = values[curve] if shares.all() else values[curve, shares > 0]
-            row[:] = values[curve] @ shares, seen.min(), seen.max(), fit.edf[curve]
+        values = averages.describe(self._fit, self._problem.support)
+        table = np.column_stack([*(values + self._fit.user_level), self._fit.edf])
         return pd.DataFrame(table, self._labels(), ["mean", "min", "max", "edf"])
 
     def test_curves(
@@ -360,10 +356,7 @@ class SVCMResults(Measures):
         """
         check_alpha(alpha)
         curves = find_curves(self._design, terms)
-        found = (
-            effects.average(self._sandwich, c, self._problem.shares(self._fit, c))
-            for c in curves
-        )
+        found = effects.average(self._sandwich, self._problem.support, curves)
         table = np.reshape([_effect_row(each, alpha) for each in found], (-1, 5))
         return pd.DataFrame(table, self._labels(curves), _EFFECT_COLUMNS)
 

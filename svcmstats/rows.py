@@ -2,41 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.design.design import Design
+from svcmstats.scaling import Scaling, measure_levels
 from svcmstats.spread import Spread
+from svcmstats.sums import Levels
 from svcmstats.threads import in_parts
 
-# A column whose mean is this many standard deviations from zero is centred.
-FAR_FROM_ZERO = 2.0
-
-
-@dataclass(frozen=True)
-class Scaling:
-    """The map from the user's columns (x, z, y) to ``(column - centre) / scale``.
-
-    Attributes
-    ----------
-    centre, scale : ndarray of shape (p + q + 1,)
-    transform : ndarray of shape (p + q, p + q)
-    shift : ndarray of shape (p + q,)
-        The user's coefficients are ``transform @ standardised + shift``.
-    """
-
-    centre: Floats
-    scale: Floats
-    transform: Floats
-    shift: Floats
-
-    def standardise(self, regressors: Floats) -> Floats:
-        """Put new values of (x, z) on the engines' scale."""
-        return (regressors - self.centre[:-1, None]) / self.scale[:-1, None]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -44,7 +24,8 @@ class Rows:
     """Rows sorted by the first index.
 
     Each row is multiplied by the square root of its weight, so every sum of
-    products downstream is a weighted one.
+    products downstream is a weighted one. Least-squares code reads the arrays only
+    within `total`, and so also serves rows that are too many for memory.
 
     Attributes
     ----------
@@ -59,6 +40,8 @@ class Rows:
         The index of each curve.
     centred : tuple of bool
         Whether each curve is held to a mean of zero.
+    levels : Levels
+        Of the design's columns (x, z, y), in the user's units.
     working : ndarray of shape (n,) or None
         The further weights by which a linearised model has multiplied the rows.
     """
@@ -70,7 +53,9 @@ class Rows:
     index_of: tuple[int, ...]
     centred: tuple[bool, ...]
     scaling: Scaling
+    levels: Levels
     working: Floats | None = None
+    in_memory: ClassVar[bool] = True
 
     @classmethod
     def from_design(cls, design: Design, *, linked: bool = False) -> Rows:
@@ -79,23 +64,38 @@ class Rows:
         A response that is `linked` to the model by a function keeps its own scale.
         Any other is taken net of the offset.
         """
+        y = design.y if linked or design.offset is None else design.y - design.offset
+        levels = measure_levels([*design.x, *design.z, y], design.weights)
+        scaling = Scaling.choose(levels, design.curves, linked)
+        return cls.arrange(replace(design, y=y), levels, scaling, design.nobs)
+
+    @classmethod
+    def arrange(
+        cls, design: Design, levels: Levels, scaling: Scaling, nobs: int
+    ) -> Rows:
+        """Sort a design's rows, and put them on the scale of a sample of `nobs`."""
         u = design.u if len(design.u) else np.zeros((1, design.nobs))
         order = np.argsort(u[0])
-        y = design.y if linked or design.offset is None else design.y - design.offset
-        variables = [*design.x, *design.z, y]
+        variables = [*design.x, *design.z, design.y]
         columns = np.empty((len(variables), design.nobs))
-
-        def gather(part: slice) -> None:
-            for variable, column in zip(variables, columns, strict=True):
-                variable.take(order[part], out=column[part], mode="clip")  # no buffer
-
-        in_parts(gather, design.nobs)
         weights = None
         if design.weights is not None:
-            weights = design.weights[order] / design.weights.mean()
-        scaling = _standardise(columns, weights, design, linked)
-        if weights is not None:
-            columns *= np.sqrt(weights)
+            weights = design.weights[order] * (nobs / levels.weight)
+
+        def gather(part: slice) -> None:
+            roots = None if weights is None else np.sqrt(weights[part])
+            for j, column in enumerate(columns[:, part]):
+                if levels.variances[j]:
+                    variables[j].take(order[part], out=column, mode="clip")  # no buffer
+                else:
+                    column[:] = levels.means[j]
+                if scaling.centre[j]:
+                    column -= scaling.centre[j]
+                column *= 1 / scaling.scale[j]
+                if roots is not None:
+                    column *= roots
+
+        in_parts(gather, design.nobs)
         return cls(
             u.take(order, axis=1),
             columns,
@@ -104,12 +104,40 @@ class Rows:
             tuple(curve.index for curve in design.curves),
             tuple(curve.centred for curve in design.curves),
             scaling,
+            levels,
         )
+
+    def total(self, work: Callable[[], T]) -> T:
+        """Return the result of `work`, which must add up over parts of the rows.
+
+        Partitioned rows run it on each partition, with all that it refers to as they
+        stand, except that these rows are the partition's. So whatever it needs from
+        the whole sample must be computed beforehand.
+        """
+        return work()
+
+    def __len__(self) -> int:
+        return len(self.order)
 
     @property
     def nobs(self) -> int:
-        """The number of rows."""
-        return len(self.order)
+        """The number of rows in the sample; `len` counts those at hand."""
+        return len(self)
+
+    @property
+    def n_columns(self) -> int:
+        """The number of regressors, and one for the response."""
+        return len(self.columns)
+
+    @property
+    def n_constants(self) -> int:
+        """The number of constant coefficients."""
+        return self.n_columns - self.n_curves - 1
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean of the weights as the user gave them."""
+        return self.levels.weight / self.nobs
 
     @property
     def n_curves(self) -> int:
@@ -146,16 +174,26 @@ class Rows:
     @property
     def roots(self) -> Floats:
         """What each row was multiplied by: the column that a constant becomes."""
-        squares = np.ones(self.nobs) if self.weights is None else self.weights
+        squares = np.ones(len(self)) if self.weights is None else self.weights
         return np.sqrt(squares if self.working is None else squares * self.working)
+
+    @cached_property
+    def sums(self) -> Floats:
+        """The weighted sum of each column, and last that of the weights."""
+        roots = self.roots
+        return np.append(self.columns @ roots, roots @ roots)
+
+    @cached_property
+    def log_weights(self) -> float:
+        """The sum of the weights' logs."""
+        return 0.0 if self.weights is None else float(np.log(self.weights).sum())
 
     @cached_property
     def spans_constant(self) -> bool:
         """Whether the regressors hold or add up to a constant."""
-        roots = self.roots
-        totals = self.columns[:-1] @ roots
+        totals = self.sums[:-2]
         explained = totals @ np.linalg.lstsq(self.gram[:-1, :-1], totals, rcond=None)[0]
-        return bool(explained > roots @ roots * (1 - 1e-11))
+        return bool(explained > self.sums[-1] * (1 - 1e-11))
 
     def with_columns(self, columns: Floats, **changes: Any) -> Rows:
         """Return the same rows with other columns, keeping what is known of `u`."""
@@ -177,67 +215,19 @@ class Rows:
 
     def with_varying_intercept(self, index: int) -> Rows:
         """Return the rows with a varying intercept as their first curve."""
-        old = self.scaling
-        transform = np.eye(len(self.columns))
-        transform[1:, 1:] = old.transform
-        scaling = Scaling(
-            np.append(0, old.centre),
-            np.append(1, old.scale),
-            transform,
-            np.append(0, old.shift),
-        )
-        return replace(
-            self,
-            columns=np.vstack([self.roots, self.columns]),
+        return self.with_columns(
+            np.vstack([self.roots, self.columns]),
             index_of=(index, *self.index_of),
             centred=(False, *self.centred),
-            scaling=scaling,
+            scaling=self.scaling.with_intercept(),
         )
+
+    def sort(self, codes: Ints) -> Ints:
+        """Put one code for each of the design's rows in the order of these."""
+        return codes[self.order]
 
     def unsort(self, values: Floats) -> Floats:
         """Put one value for each sorted row back in the design's order."""
         restored = np.empty_like(values)
         restored[self.order] = values
         return restored
-
-
-def _standardise(
-    columns: Floats, weights: Floats | None, design: Design, linked: bool
-) -> Scaling:
-    """Scale the columns in place, and centre those that an intercept lets us."""
-    n_columns, nobs = columns.shape
-    means = columns.mean(axis=1) if weights is None else columns @ weights / nobs
-    squares = np.array(
-        [c @ (c if weights is None else c * weights) / nobs for c in columns]
-    )
-    far = means**2 > FAR_FROM_ZERO**2 * (squares - means**2)
-    if linked:
-        far[-1], squares[-1] = False, 1.0
-    curves = design.curves
-    intercepts = [
-        j
-        for j in np.flatnonzero(far[:-1])
-        if columns[j].min() == columns[j].max()
-        and not (j < len(curves) and curves[j].centred)
-    ]
-    centre, absorber = np.zeros(n_columns), np.zeros(n_columns, dtype=int)
-    for j in np.flatnonzero(far):
-        # Moving a varying regressor's origin moves a curve on the same index.
-        able = [
-            i
-            for i in intercepts
-            if j >= len(curves)
-            or (i < len(curves) and curves[i].index == curves[j].index)
-        ]
-        if able and j not in intercepts:
-            centre[j], absorber[j] = means[j], able[0]
-            columns[j] -= means[j]
-            squares[j] = columns[j] @ columns[j] / nobs
-    scale = np.sqrt(np.where(squares > 0, squares, 1.0))
-    columns *= 1 / scale[:, None]
-
-    moved = np.zeros((n_columns - 1, n_columns))
-    for j in np.flatnonzero(centre):
-        moved[absorber[j], j] = centre[j] / means[absorber[j]]
-    transform = (np.eye(n_columns - 1) - moved[:, :-1]) * scale[-1] / scale[:-1]
-    return Scaling(centre, scale, transform, moved[:, -1])

@@ -21,6 +21,30 @@ class Spread:
         """The number of rows."""
         return len(self.values)
 
+    def rows_below(self, at: Floats, *, inclusive: bool = False) -> Ints:
+        """Count the rows below each point."""
+        return np.searchsorted(self.values, at, side="right" if inclusive else "left")
+
+    def at_rank(self, ranks: Ints) -> Floats:
+        """Return the values of the rows with these ranks, which count from zero."""
+        return self.values[ranks]
+
+    @cached_property
+    def median(self) -> float:
+        """The median of the rows."""
+        return float(self.at_rank(np.array([self.nobs - 1, self.nobs]) // 2).mean())
+
+    def ties(self) -> Ints:
+        """Count the rows at each distinct value."""
+        return np.diff(self.rows_below(self.distinct), append=self.nobs)
+
+    @property
+    def n_outlying(self) -> int:
+        """The number of rows outside the bulk."""
+        low, high = np.array(self.bulk)
+        inside = self.rows_below(high, inclusive=True) - self.rows_below(low)
+        return self.nobs - int(inside)
+
     @cached_property
     def distinct(self) -> Floats:
         """The distinct values, in order."""
@@ -51,8 +75,8 @@ class Spread:
             min(first - 3 * middle, low - middle),
             max(third + 3 * middle, high + middle),
         )
-        tail, remote = len(self.values) // 20, 10 * (high - low)
-        lowest, highest = self.values[[tail, -1 - tail]]
+        tail, remote = self.nobs // 20, 10 * (high - low)
+        lowest, highest = self.at_rank(np.array([tail, self.nobs - 1 - tail]))
         start = np.searchsorted(
             distinct, lowest if low - remote < lowest < fences[0] else fences[0]
         )
@@ -85,16 +109,13 @@ class Spread:
 
     def count(self, at: Floats, radius: float) -> Ints:
         """Count the rows within `radius` of each point."""
-        return np.searchsorted(self.values, at + radius) - np.searchsorted(
-            self.values, at - radius, side="right"
-        )
+        return self.rows_below(at + radius) - self.rows_below(at - radius, inclusive=True)
 
     def reach(self, at: Floats, count: int) -> Floats:
         """Return the distance from each point to its `count`-th nearest row."""
-        last = len(self.values) - count
-        starts = np.searchsorted(self.values, at)[:, None] - np.arange(count + 1)
-        starts = starts.clip(0, last)
+        starts = self.rows_below(at)[:, None] - np.arange(count + 1)
+        starts = starts.clip(0, self.nobs - count)
         return np.maximum(
-            at[:, None] - self.values[starts],
-            self.values[starts + count - 1] - at[:, None],
+            at[:, None] - self.at_rank(starts),
+            self.at_rank(starts + count - 1) - at[:, None],
         ).min(axis=1)

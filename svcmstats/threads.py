@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache, reduce
+from functools import cache
 from itertools import pairwise
 from threading import Lock
 from typing import Any, TypeVar
 
-import numpy as np
 from threadpoolctl import ThreadpoolController
-
-from svcmstats._types import Floats
 
 T = TypeVar("T")
 
@@ -59,8 +56,3 @@ def in_parts(work: Callable[[slice], T], nobs: int) -> list[T]:
             return [work(part) for part in parts]
         with ThreadPoolExecutor(min(allowed, count)) as pool:
             return list(pool.map(work, parts))
-
-
-def add_up(results: Sequence[Sequence[Floats]]) -> list[Floats]:
-    """Add the parts' results, array by array."""
-    return [reduce(np.add, arrays) for arrays in zip(*results, strict=True)]

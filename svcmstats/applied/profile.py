@@ -9,8 +9,9 @@ are then refined on the exact smoother until they no longer move.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
@@ -19,7 +20,7 @@ from svcmstats._types import Floats, Ints
 from svcmstats.applied.absorbed import AbsorbedRegression
 from svcmstats.applied.absorber import Absorber
 from svcmstats.fit import Estimands, Search
-from svcmstats.kernel.engine import KernelFit, fit_kernel
+from svcmstats.kernel.engine import AtRows, KernelFit, fit_kernel
 from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.mesh import Mesh, NodeMoments
 from svcmstats.kernel.windows import Bandwidth, Kernel
@@ -218,6 +219,16 @@ class ProfileFit(KernelFit):
         """The projected regression whose rows give the influence."""
         return self.profile.space.regression
 
+    @cached_property
+    def _at_rows(self) -> AtRows:
+        profile, frame, alone = self.profile, self.profile.space.frame, self.curves_alone
+        maps = [
+            frame @ each @ profile.inverse @ frame.T
+            for each in (profile.twice, profile.smoother - profile.twice)
+        ]
+        leverage = self.regression.leverage(alone.leverage, *maps)
+        return alone._at_rows._replace(leverage=leverage)
+
     def estimands(
         self, at: Floats, regressors: Floats, deriv: int = 0, *, debias: bool = False
     ) -> Estimands:
@@ -246,12 +257,12 @@ class ProfileFit(KernelFit):
         """Return the curves at any number of points."""
         return self.curves_alone.evaluate(at)
 
-    def held_out_change(self, folds: Ints) -> Floats:
-        """Return how each residual changes when the fit leaves out the row's fold."""
+    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
+        """Refit without each fold; the result gives the change in its residuals."""
         profile, space = self.profile, self.profile.space
         whole = profile.smoother @ profile.inverse @ space.gram[:-1, -1]
         moves = whole - profile.held_out(space.grams_by(folds))
-        return self.regression.fitted(space.frame @ moves.T, folds)
+        return partial(self.regression.fitted, space.frame @ moves.T, folds)
 
 
 def fit_profile(
@@ -268,15 +279,10 @@ def fit_profile(
     alone = fit_kernel(
         rows.with_columns(np.vstack([rows.x, net])), bandwidth, "profile", search
     )
-    maps = [
-        space.frame @ each @ profile.inverse @ space.frame.T
-        for each in (profile.twice, profile.smoother - profile.twice)
-    ]
     shared = {field.name: getattr(alone, field.name) for field in fields(alone)}
     shared |= {
         "rows": rows,
         "constants": constants,
-        "leverage": space.regression.leverage(alone.leverage, *maps),
         "search": replace(search, converged=converged),
     }
     return ProfileFit(**shared, curves_alone=alone, profile=profile)

@@ -186,6 +186,14 @@ class Source:
         factors = [code_factor(name, rows.take(v), time) for name, v in columns]
         return source, factors
 
+    def order_factor(self, index: int | None) -> Factor:
+        """Code the rows by the values of an index or, with None, by their order."""
+        design = self.design
+        if index is None:
+            return Factor("", np.arange(design.nobs), design.nobs)
+        levels, codes = np.unique(design.u[index], return_inverse=True)
+        return Factor(design.indices[index].name, codes, len(levels))
+
     def with_varying(self, terms: Sequence[str]) -> Source:
         """Return the model of the same rows in which exactly these terms vary.
 

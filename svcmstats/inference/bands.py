@@ -37,7 +37,7 @@ def curve_estimands(
     """Return one curve at the points `at`, in the user's units."""
     scaling = fit.rows.scaling
     estimands = fit.estimands(
-        np.tile(at, (len(fit.rows.u), 1)),
+        np.tile(at, (len(fit.rows.spreads), 1)),
         np.tile(scaling.transform[curve][:, None], len(at)),
         deriv,
         debias=debias,

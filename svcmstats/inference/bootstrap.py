@@ -38,7 +38,7 @@ def bootstrap_test(
         null_rss = unexplained + (scores**2).sum(axis=-1) + NOISE_FLOOR * nobs
         return -nobs / 2 * np.log1p(-(scores**2 @ kept) / null_rss)
 
-    observed = statistic(found.scores.value, float(fit.residuals @ fit.residuals))
+    observed = statistic(found.scores.value, fit.totals.squared_residuals)
     residuals, leverage = fit.regression.residuals_and_leverage(
         fit.solution.coefficients - found.scores.value @ loadings,
         fit.solution.inverse - loadings.T @ loadings,

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -12,7 +13,8 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.fit import Estimands, Fit
 from svcmstats.inference.errors import ErrorModel, Groups
-from svcmstats.influence import Influence
+from svcmstats.influence import Influence, PanelInfluence
+from svcmstats.rows import Rows
 
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999
@@ -28,15 +30,16 @@ class Sandwich:
     def __init__(self, fit: Fit, errors: ErrorModel, tame: bool = False) -> None:
         self.fit, self.errors, self.tame = fit, errors, tame
         self._automatic_lags = errors.kind == "HAC" and errors.maxlags is None
+        df_resid = fit.df_resid
         if self._automatic_lags:
-            self.errors = errors.with_lags(fit.rows, self.residuals)
-        self.dof = self.errors.dof(fit.df_resid)
+            self.errors = errors.with_lags(fit.rows, self._multiplier())
+        self.dof = self.errors.dof(df_resid)
 
     def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_meats"}
 
     @cached_property
-    def _meats(self) -> WeakKeyDictionary[Influence, dict[object, Floats]]:
+    def _meats(self) -> WeakKeyDictionary[Any, dict[object, Any]]:
         return WeakKeyDictionary()
 
     def cov(
@@ -91,12 +94,21 @@ class Sandwich:
         """
         if not self._automatic_lags:
             return 1.0
-        rows, rho, span = self.fit.rows, 0.0, (self.errors.maxlags or 0) + 1
-        for curve in curves:
-            u = rows.u[rows.index_of[curve]]
-            scores = self._shifts[curve] * (u - np.median(u)) * self.residuals
-            rho = max(rho, self.errors.persistence(scores * ~self.fit.sparse))
+        rho = max(self._slope_persistence[list(curves)].max(initial=0), 0)
+        span = (self.errors.maxlags or 0) + 1
         return 1 / max(1 - 2 * rho * (1 - rho**span) / (1 - rho**2) / span, 0.25)
+
+    @cached_property
+    def _slope_persistence(self) -> Floats:
+        rows, residuals = self.fit.rows, self._multiplier()
+        middles = [spread.median for spread in rows.spreads]
+
+        def scores() -> Iterator[Floats]:
+            counted = residuals() * ~self.fit.sparse
+            for shift, index in zip(self._shifts, rows.index_of, strict=True):
+                yield shift * (rows.u[index] - middles[index]) * counted
+
+        return self.errors.persistence(rows, scores)
 
     @property
     def coarsest(self) -> Groups | None:
@@ -118,7 +130,7 @@ class Sandwich:
         """The residuals as the covariance type adjusts them."""
         fit, kind = self.fit, self.errors.kind
         if kind == "nonrobust":
-            return np.full(fit.rows.nobs, np.sqrt(fit.scale))
+            return np.full(len(fit.rows), np.sqrt(fit.scale))
         exact = np.flatnonzero(fit.leverage > INTERPOLATED)
         residuals = 1 - fit.leverage
         residuals[exact] = 1
@@ -140,16 +152,15 @@ class Sandwich:
         as its neighbours still give it away. It fades as the curves straighten, so
         that for lines statsmodels' correction alone remains.
         """
-        fit, folds = self.fit, self.errors.folds(self.fit.rows)
-        if folds is None or self._beyond_lines < 1e-6:
+        if self._held_out is None:
             return 0.0
-        share = 3 / 4 if self.errors.kind == "HAC" else 1 / 2
-        return (
-            share
-            * min(self._beyond_lines, 1)
-            * fit.held_out_change(folds)
-            * ~fit.sparse
-        )
+        share = (3 / 4 if self.errors.kind == "HAC" else 1 / 2) * min(self._beyond_lines, 1)
+        return share * self._held_out() * ~self.fit.sparse
+
+    @cached_property
+    def _held_out(self) -> Callable[[], Floats] | None:
+        folds = self.errors.folds(self.fit.rows) if self._beyond_lines > 1e-6 else None
+        return None if folds is None else self.fit.hold_out(folds)
 
     @cached_property
     def _beyond_lines(self) -> float:
@@ -161,32 +172,60 @@ class Sandwich:
         groups = self.errors.groups
         if len(groups) < 2:
             return [groups[0] if groups else None]
-        cells = groups[0].codes.astype(np.int64) * groups[1].count + groups[1].codes
-        return [*groups, Groups.from_values("", cells)]
+        return [*groups, groups[0].cross(groups[1])]
+
+    def _multiplier(self, shift: int | None = None) -> Callable[[], Floats]:
+        """Return what gives the residuals, or a curve's shift, of the rows at hand."""
+        if shift is not None:
+            return lambda: self._shifts[shift]
+        _ = self._held_out  # the folds are refitted once, from the whole sample
+        return lambda: self.residuals
 
     def _meat(
         self, influence: Influence, groups: Groups | None, shift: int | None = None
     ) -> Floats:
-        known = self._meats.setdefault(influence, {})
-        if (groups, shift) not in known:
-            multiplier = self.residuals if shift is None else self._shifts[shift]
-            known[groups, shift] = meat(
-                influence, multiplier, groups, self.errors.maxlags or 0
-            )
-        return known[groups, shift]
+        known, rows = self._meats.setdefault(influence, {}), self.fit.rows
+        if (groups, shift) in known:
+            return known[groups, shift]
+        multiplier, lags = self._multiplier(shift), self.errors.maxlags or 0
+        if groups is not None and (lags or groups.count < rows.nobs):
+            found = grouped_meat(rows, influence, multiplier, groups, lags)
+        elif isinstance(influence, PanelInfluence):
+            # One pass serves every estimate that is made of these features.
+            features = influence.features
+            crosses = self._meats.setdefault(features, {})
+            if shift not in crosses:
+                crosses[shift] = rows.total(lambda: features.cross(multiplier()))
+            found = influence.project(crosses[shift])
+        else:
+            found = rows.total(lambda: influence.gram(multiplier()))
+        return known.setdefault((groups, shift), found)
 
 
-def meat(
-    influence: Influence, residuals: Floats, groups: Groups | None, lags: int = 0
+def grouped_meat(
+    rows: Rows,
+    influence: Influence,
+    multiplier: Callable[[], Floats],
+    groups: Groups,
+    lags: int = 0,
 ) -> Floats:
-    """Sum the squared scores of rows or groups, with Bartlett weights up to `lags`."""
-    if groups is None or (groups.count == len(residuals) and not lags):
-        return influence.gram(residuals)
+    """Sum the groups' squared scores, with Bartlett weights up to `lags`."""
+    if rows.in_memory:
+        sums = group_scores(influence, multiplier(), groups)
+    else:  # A group may span partitions, so all groups' scores must be held at once.
+        sums = iter([rows.total(lambda: _all_scores(influence, multiplier(), groups))])
     total = np.zeros((influence.size, influence.size))
-    sums = group_scores(influence, residuals, groups)
     for scores in _moving_sums(sums, lags, influence.size) if lags else sums:
         total += scores.T @ scores
     return total / (lags + 1)
+
+
+def _all_scores(influence: Influence, residuals: Floats, groups: Groups) -> Floats:
+    """Return every group's summed scores, with zeros for those not at hand."""
+    scores, present = np.zeros((groups.count, influence.size)), groups.totals(None) > 0
+    at_hand = Groups("", (present.cumsum() - 1)[groups.codes], int(present.sum()))
+    scores[present] = np.vstack(list(group_scores(influence, residuals, at_hand)))
+    return scores
 
 
 def group_scores(

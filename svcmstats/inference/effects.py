@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from svcmstats._types import Floats
 from svcmstats.fit import Estimands, Fit
+from svcmstats.inference.averages import average_weights, describe
 from svcmstats.inference.bands import CHUNK, curve_estimands, standard_errors
 from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.support import Support
 from svcmstats.moments import locate, row_slices
 from svcmstats.spread import Spread
 
@@ -65,7 +67,7 @@ def constant_estimands(fit: Fit) -> Estimands:
     """Return the constant coefficients, in the user's units."""
     p, scaling = fit.rows.n_curves, fit.rows.scaling
     found = fit.estimands(
-        np.zeros((len(fit.rows.u), len(fit.constants))), scaling.transform[p:].T
+        np.zeros((len(fit.rows.spreads), len(fit.constants))), scaling.transform[p:].T
     )
     return Estimands(found.value + scaling.shift[p:], found.influence, found.loadings)
 
@@ -86,21 +88,27 @@ def weighted_sum(
     return Effects.measure(sandwich, make)
 
 
-def average(sandwich: Sandwich, curve: int, shares: Floats) -> Effects:
-    """Measure a curve's average over the rows, with the given `shares`."""
-    fit = sandwich.fit
-    used = np.flatnonzero(shares)
-    u, shares = fit.rows.u[fit.rows.index_of[curve], used], shares[used]
-    grid = _grid(u, 60)
-    below, above = _between(grid, u)
-    weights = np.zeros(len(grid))
-    weights += np.bincount(below, shares * (1 - above), len(grid))
-    weights += np.bincount(below + 1, shares * above, len(grid))
-    found = weighted_sum(sandwich, curve, grid[weights > 0], weights[weights > 0])
+def average(sandwich: Sandwich, support: Support, curves: list[int]) -> list[Effects]:
+    """Measure the curves' averages over the rows."""
+    fit, rows = sandwich.fit, sandwich.fit.rows
+    grids = [_grid(rows.spreads[rows.index_of[curve]], 60) for curve in curves]
+
+    def spread_on(grid: Floats, curve: int) -> Floats:
+        weights = average_weights(fit, support, curve)
+        below, above = _between(grid, rows.u[rows.index_of[curve]])
+        above *= weights
+        lower = np.bincount(below, weights - above, len(grid))
+        return lower + np.bincount(below + 1, above, len(grid))
+
+    masses = rows.total(lambda: list(map(spread_on, grids, curves)))
     # The grid serves for the errors; the estimate itself is averaged exactly.
-    exact = fit.user_coefficients(fit.coefficients[:, used] @ shares[:, None])[curve]
-    centre = found.centre + exact - found.estimate
-    return Effects(exact, found.se, centre, found.centre_se, found.dof)
+    means, measured = describe(fit, support)[0] + fit.user_level, []
+    for curve, grid, mass in zip(curves, grids, masses, strict=True):
+        used = mass > 1e-12 * mass.sum()
+        found = weighted_sum(sandwich, curve, grid[used], mass[used] / mass.sum())
+        centre = found.centre + means[curve] - found.estimate
+        measured.append(replace(found, estimate=means[[curve]], centre=centre))
+    return measured
 
 
 def predict(fit: Fit, at: Floats, regressors: Floats) -> Floats:
@@ -141,7 +149,7 @@ def _direct(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
 
 def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     """Do as `_direct` for many rows, from the coefficients' covariances on a grid."""
-    grid, k = _grid(at[0], 125), len(regressors)
+    grid, k = _grid(Spread(np.sort(at[0])), 125), len(regressors)
     values, covs = np.empty((2, len(grid), k)), np.empty((2, len(grid), k, k))
     step = max(CHUNK // k, 1)
     for start in range(0, len(grid), step):
@@ -166,9 +174,8 @@ def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     return measured
 
 
-def _grid(u: Floats, count: int) -> Floats:
-    """Return the values of `u`, or twice `count` points that follow them closely."""
-    spread = Spread(np.sort(u))
+def _grid(spread: Spread, count: int) -> Floats:
+    """Return an index's values, or twice `count` points that follow them closely."""
     if len(spread.distinct) <= 2 * count:
         return np.union1d(spread.distinct, [0.0, 1.0])
     quantiles = spread.quantiles(np.linspace(0, 1, count))

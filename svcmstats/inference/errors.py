@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -34,6 +35,16 @@ class Groups:
         bounds = np.append(0, np.bincount(self.codes).cumsum())
         small = self.codes.astype(np.min_scalar_type(self.count))  # sorts by radix
         return np.argsort(small, kind="stable" if small.itemsize < 4 else None), bounds
+
+    def totals(self, values: Floats | None) -> Floats:
+        """Sum the values in each group, over the rows at hand; None counts them."""
+        return np.bincount(self.codes, values, self.count)
+
+    def cross(self, other: Groups) -> Groups:
+        """Return the groups of rows that share both their codes."""
+        if not isinstance(self.codes, np.ndarray):  # partitions make their own
+            return Groups("", *self.codes.cross(other.codes))
+        return Groups.from_values("", self.codes.astype(np.int64) * other.count + other.codes)
 
     def blocks(self, length: int) -> Groups:
         """Merge runs of `length` consecutive groups."""
@@ -70,9 +81,9 @@ class ErrorModel:
         """Whether times repeat, which makes HAC errors Driscoll and Kraay's."""
         return self.kind == "HAC" and self.groups[0].count < len(self.groups[0].codes)
 
-    def reorder(self, order: Ints) -> ErrorModel:
-        """Return the same model for rows taken in `order`."""
-        groups = (replace(each, codes=each.codes[order]) for each in self.groups)
+    def reorder(self, rows: Rows) -> ErrorModel:
+        """Return the same model for the sorted rows."""
+        groups = (replace(each, codes=rows.sort(each.codes)) for each in self.groups)
         return replace(self, groups=tuple(groups))
 
     def describe(self) -> str:
@@ -115,32 +126,46 @@ class ErrorModel:
             groups = time.blocks(max(length, 1))
         else:
             # A curve can chase the noise of clusters only where they follow the index.
-            groups, _ = self.following(rows.u[0])
+            groups, _ = self.following(rows, 0)
         return groups.codes % N_FOLDS
 
-    def following(self, u: Floats) -> tuple[Groups, float]:
+    def following(self, rows: Rows, index: int) -> tuple[Groups, float]:
         """Return the groups that best explain an index, and the share they explain."""
-        shares = [(each, _explained(each, u)) for each in self.groups]
-        return max(shares, key=lambda pair: pair[1])
+        if index not in self._following:
+            shares = [(each, _explained(each, rows, index)) for each in self.groups]
+            self._following[index] = max(shares, key=lambda pair: pair[1])
+        return self._following[index]
 
-    def persistence(self, scores: Floats) -> float:
-        """Return the first autocorrelation of the scores' totals by period."""
-        totals = np.bincount(self.groups[0].codes, scores)
-        rho = totals[1:] @ totals[:-1] / (totals @ totals or 1.0)
-        return float(np.clip(rho, -0.97, 0.97))
+    @cached_property
+    def _following(self) -> dict[int, tuple[Groups, float]]:
+        return {}
 
-    def with_lags(self, rows: Rows, residuals: Floats) -> ErrorModel:
+    def persistence(self, rows: Rows, scores: Callable[[], Iterable[Floats]]) -> Floats:
+        """Return the first autocorrelation of each score's totals by period."""
+        totals = rows.total(lambda: [self.groups[0].totals(each) for each in scores()])
+        rho = [each[1:] @ each[:-1] / (each @ each or 1.0) for each in totals]
+        return np.clip(rho, -0.97, 0.97)
+
+    def with_lags(self, rows: Rows, residuals: Callable[[], Floats]) -> ErrorModel:
         """Choose HAC's lags by Andrews' (1991) rule, for the most persistent score."""
         time = self.groups[0]
-        rho = max(abs(self.persistence(x * residuals)) for x in rows.columns[:-1])
+        found = self.persistence(rows, lambda: (x * residuals() for x in rows.columns[:-1]))
+        rho = np.abs(found).max()
         alpha = (2 * rho / (1 - rho**2)) ** 2
         andrews = 1.1447 * (alpha * time.count) ** (1 / 3)
         newey_west = 4 * (time.count / 100) ** (2 / 9)
         return replace(self, maxlags=int(min(max(andrews, newey_west), time.count / 4)))
 
 
-def _explained(groups: Groups, u: Floats) -> float:
-    """Return the share of the index's variance between groups, beyond chance's."""
-    totals = np.bincount(groups.codes, u - u.mean())
-    between = totals**2 @ (1 / np.bincount(groups.codes)) / (u.var() or 1.0)
-    return float(between - groups.count) / max(len(u) - groups.count, 1)
+def _explained(groups: Groups, rows: Rows, index: int) -> float:
+    """Return the share of an index's variance between groups, beyond chance's."""
+    nobs, middle = rows.nobs, rows.spreads[index].median
+
+    def work() -> tuple[Floats, Floats, float]:
+        u = rows.u[index] - middle
+        return groups.totals(None), groups.totals(u), u @ u
+
+    counts, totals, squares = rows.total(work)
+    common = totals.sum() ** 2 / nobs
+    between = (totals**2 @ (1 / counts) - common) * nobs / (squares - common or 1.0)
+    return float(between - groups.count) / max(nobs - groups.count, 1)

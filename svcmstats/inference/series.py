@@ -99,7 +99,7 @@ class Series:
 
 def _n_panels(rows: Rows, errors: ErrorModel, index: int) -> int:
     """Grow the knots slowly with the sample, leaving it most of its freedom."""
-    spare = rows.nobs - len(rows.z)
+    spare = rows.nobs - rows.n_constants
     panels = min(2 * rows.nobs**0.25, spare / (3 * max(rows.n_curves, 1)) - 1, 24)
     if errors.groups:
         panels = min(panels, max(errors.independent_units(rows.nobs) / 6, 4))

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
-from svcmstats._types import Bools, Floats
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.moments import locate
 from svcmstats.rows import Rows
+from svcmstats.sums import Extremes
 
 # The index is cut into BINS by rank. A stretch counts when it spans INNER of them,
 # or EDGE at either end; smoothing bridges shorter ones.
@@ -45,6 +47,19 @@ class Support:
         found = (_find_blind(rows, index) for index in set(rows.index_of))
         return cls(rows, tuple(each for each in found if each is not None))
 
+    @cached_property
+    def active(self) -> Ints:
+        """The number of rows in which each curve's regressor is not zero."""
+        rows = self.rows
+        counts = rows.total(lambda: np.array([np.count_nonzero(x) for x in rows.x]))
+        return np.where(rows.scaling.centre[: rows.n_curves] == 0, counts, rows.nobs)
+
+    def active_range(self, curve: int) -> tuple[float, float]:
+        """Return the range of the index over which a curve's regressor is not zero."""
+        rows, index = self.rows, self.rows.index_of[curve]
+        found = rows.total(lambda: Extremes.of(rows.u[index, rows.x[curve] != 0]))
+        return float(found.low), float(found.high)
+
     def unknown(self, at: Floats, x: Floats) -> Bools:
         """Say which combinations `x` (p, m) of curves at `at` (k, m) are unknown."""
         unknown = np.zeros(x.shape[1], dtype=bool)
@@ -55,7 +70,9 @@ class Support:
 
     def stretches(self, curve: int) -> list[tuple[float, float]]:
         """Return the ranges, on the unit scale, over which a curve is unknown."""
-        stretches = []
+        stretches: list[tuple[float, float]] = []
+        if not self.blind:
+            return stretches
         direction = self.rows.scaling.transform[curve, : self.rows.n_curves]
         for blind in self.blind:
             if blind.index == self.rows.index_of[curve]:
@@ -76,19 +93,27 @@ class Support:
 
 def _find_blind(rows: Rows, index: int) -> Blind | None:
     own = [curve for curve, used in enumerate(rows.index_of) if used == index]
-    x = rows.x if len(own) == rows.n_curves else rows.x[own]
-    if index:
-        x = x[:, np.argsort(rows.u[index])]
-    if rows.weights is None:
+    spread = rows.spreads[index]
+
+    def regressors() -> Floats:
+        x = rows.x if len(own) == rows.n_curves else rows.x[own]
+        return x[:, np.argsort(rows.u[index])] if index else x
+
+    if rows.in_memory and rows.weights is None:
         # Only an intercept repeats its values in most models, and it is never blind.
-        repeats = [np.count_nonzero(each[1:] == each[:-1]) for each in x]
+        repeats = [np.count_nonzero(each[1:] == each[:-1]) for each in regressors()]
         if all(count in (0, rows.nobs - 1) for count in repeats):
             return None
-    spread = rows.spreads[index]
     values = spread.quantiles(np.linspace(0, 1, min(BINS, len(spread.distinct)) + 1))
-    cuts = np.unique(np.append(np.searchsorted(spread.values, values[:-1]), rows.nobs))
-    bins = len(cuts) - 1
-    grams = [x[:, start:stop] @ x[:, start:stop].T for start, stop in pairwise(cuts)]
+    cuts = np.unique(np.append(spread.rows_below(values[:-1]), rows.nobs))
+    starts, bins = spread.at_rank(cuts[:-1]), len(cuts) - 1
+
+    def bin_grams() -> Floats:
+        x, u = regressors(), np.sort(rows.u[index]) if index else rows.u[0]
+        parts = pairwise([*np.searchsorted(u, starts), len(u)])
+        return np.array([x[:, low:high] @ x[:, low:high].T for low, high in parts])
+
+    grams = rows.total(bin_grams)
     running = np.cumsum([np.zeros_like(grams[0]), *grams], axis=0)
 
     inner, edge = -(-INNER * bins // BINS), -(-EDGE * bins // BINS)
@@ -107,5 +132,5 @@ def _find_blind(rows: Rows, index: int) -> Blind | None:
         directions = np.zeros((rows.n_curves, flat[span].sum()))
         directions[own] = axes[span][:, flat[span]]
         null[first[span] : last[span]] += directions @ directions.T
-    middles = (spread.values[cuts[1:-1] - 1] + spread.values[cuts[1:-1]]) / 2
+    middles = (spread.at_rank(cuts[1:-1] - 1) + starts[1:]) / 2
     return Blind(index, np.concatenate([[0.0], middles, [1.0]]), null)

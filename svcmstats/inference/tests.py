@@ -105,7 +105,7 @@ def wald_test(series: Series, curves: Sequence[int], null: str) -> CurveTest:
         # Every cluster informs every component, unless it sits at one index value.
         indices = {fit.rows.index_of[curve] for curve in curves}
         if errors.kind == "HAC" or not any(
-            errors.following(fit.rows.u[index])[1] > 0.5 for index in indices
+            errors.following(fit.rows, index)[1] > 0.5 for index in indices
         ):
             dof *= df
     pvalue = special.fdtrc(df, dof, statistic)

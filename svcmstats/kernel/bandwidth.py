@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from svcmstats.exceptions import DataError
 from svcmstats.fit import Search
 from svcmstats.kernel.estimators import profile_products
 from svcmstats.kernel.local import LocalFit
-from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.mesh import Mesh, NodeMoments, node_sums
 from svcmstats.kernel.windows import Bandwidth, Kernel, Windows
 from svcmstats.moments import blocks, expand, row_slices
 from svcmstats.rows import Rows
+from svcmstats.sums import add_up
 from svcmstats.threads import in_parts
 
 # Widths lie on a lattice with this many steps to a halving, so that rounding in the
@@ -101,13 +103,13 @@ class Validation:
         """Return each width's mean squared error; infinite if it cannot be fitted."""
         rows, mesh = self.rows, self.mesh
         # Widths share a pass over the rows, as far as memory allows.
-        batch = max(2**22 // (len(mesh.nodes) * len(rows.columns) * rows.n_curves), 1)
+        batch = max(2**22 // (len(mesh.nodes) * rows.n_columns * rows.n_curves), 1)
         score = self._leave_one_out if self.folds is None else self._leave_folds_out
-        totals = np.concatenate(
+        means = np.concatenate(
             [score(widths[i : i + batch]) for i in range(0, len(widths), batch)]
         )
         # Below this floor scores differ only by rounding, and the widest should win.
-        return np.maximum(totals / self.scored.sum(), 1e-9)
+        return np.maximum(means, 1e-9)
 
     @cached_property
     def mesh(self) -> Mesh:
@@ -134,7 +136,7 @@ class Validation:
         scored = rows.spreads[0].in_bulk(rows.u[0])
         inverse = np.linalg.pinv(rows.gram[:p, :p], hermitian=True)
         limit = max(20 * p / rows.nobs, 0.04)
-        for part in row_slices(rows.nobs, p):
+        for part in row_slices(len(rows), p):
             x = rows.x[:, part]
             scored[part] &= np.einsum("in,in->n", inverse @ x, x) < limit
         return scored
@@ -155,16 +157,15 @@ class Validation:
     def _leave_one_out(self, widths: Floats) -> Floats:
         rows, p, mesh = self.rows, self.rows.n_curves, self.mesh
         maps = np.empty((len(mesh.nodes), p, p + 1, len(widths)))
-        nets = np.empty((len(widths), len(rows.columns) - p))
+        nets = np.empty((len(widths), rows.n_columns - p))
         for position, width in enumerate(widths):
             fit = LocalFit.solve(self._windows(width).sums(self.moments.products, 2))
             nets[position] = self._net_response(fit.solution[:, :p])
             maps[:, :, :p, position] = fit.inverse[:, :p, :p]
             maps[:, :, p, position] = fit.solution[:, :p] @ nets[position]
         matrices = mesh.by_panel(maps.reshape(len(maps), p, -1))
-        counted = self.scored
 
-        def work(part: slice) -> Floats:
+        def work(counted: Bools, part: slice) -> Floats:
             totals = np.zeros(len(widths))
             for block in blocks(rows.u[0], mesh, max(matrices.shape[1:]), part):
                 x, scored = rows.x[:, block.rows], counted[block.rows]
@@ -182,16 +183,24 @@ class Validation:
                 totals += np.einsum("wn,wn->w", errors, errors)
             return totals
 
-        return np.sum(in_parts(work, rows.nobs), axis=0)
+        totals, count = rows.total(
+            lambda: (
+                add_up(in_parts(partial(work, self.scored), len(rows))),
+                np.count_nonzero(self.scored),
+            )
+        )
+        return totals / count
 
-    def held_out_change(self) -> Floats:
-        """Return how leaving out its fold changes each residual, at `narrowest`."""
-        assert self.folds is not None
-        rows, p, mesh = self.rows, self.rows.n_curves, self.mesh
+    def hold_out(self) -> Callable[[], Floats]:
+        """Refit at `narrowest` without each fold, as `Fit.hold_out` does."""
         curves, whole, _ = self._fold_curves(self.narrowest)
-        maps = mesh.by_panel((whole[:, None] - curves).transpose(0, 2, 1))
-        change = np.empty(rows.nobs)
-        for block in blocks(rows.u[0], mesh, p * mesh.size):
+        maps = self.mesh.by_panel((whole[:, None] - curves).transpose(0, 2, 1))
+        return partial(self._own_fold, maps)
+
+    def _own_fold(self, maps: Floats) -> Floats:
+        assert self.folds is not None
+        rows, change = self.rows, np.empty(len(self.rows))
+        for block in blocks(rows.u[0], self.mesh, maps.shape[2]):
             by_fold = block.apply(maps, expand(rows.x[:, block.rows], block.basis))
             change[block.rows] = np.take_along_axis(
                 by_fold, self.folds[None, block.rows], axis=0
@@ -199,18 +208,20 @@ class Validation:
         return change * self.scored
 
     @cached_property
-    def _fold_moments(self) -> tuple[Floats, Floats]:
-        """The scored rows' moments, by node and fold, and their total."""
+    def _fold_moments(self) -> tuple[Floats, Floats, int]:
+        """The scored rows' moments by node and fold, their total, and their number."""
         assert self.folds is not None
-        rows, mesh = self.rows, self.mesh
-        moments = [
-            NodeMoments.collect(
-                rows.subset((self.folds == fold) & self.scored), mesh, rows.n_curves
-            )
-            for fold in range(self.folds.max() + 1)
-        ]
-        products = np.stack([each.products for each in moments], axis=1)
-        return products, np.sum([each.total for each in moments], axis=0)
+        rows, mesh, n_folds = self.rows, self.mesh, self.folds.max() + 1
+
+        def work() -> tuple[Floats, Floats, int]:
+            products, totals = [], []
+            for fold in range(n_folds):
+                own = rows.subset((self.folds == fold) & self.scored)
+                products.append(node_sums(own, mesh, rows.n_curves)[0])
+                totals.append(own.gram)
+            return np.stack(products, 1), add_up(totals), int(self.scored.sum())
+
+        return rows.total(work)
 
     def _fold_curves(self, width: float) -> tuple[Floats, Floats, Floats]:
         """Return the curves at the nodes without each fold, with all, and (-b, 1)."""
@@ -225,11 +236,11 @@ class Validation:
 
     def _leave_folds_out(self, widths: Floats) -> Floats:
         p = self.rows.n_curves
-        products, total = self._fold_moments
+        products, total, count = self._fold_moments
         totals = np.empty(len(widths))
         for position, width in enumerate(widths):
             curves, _, net = self._fold_curves(width)
             fitted = np.einsum("nfij,nfj->nfi", products[..., :p], curves)
             change = np.sum(curves * (fitted - 2 * products[..., p:] @ net))
             totals[position] = net @ total[p:, p:] @ net + change
-        return np.where(totals > -1e-6 * self.rows.nobs, totals, np.inf)
+        return np.where(totals > -1e-6 * self.rows.nobs, totals / count, np.inf)

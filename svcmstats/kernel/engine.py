@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from svcmstats._types import Floats, Ints
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.fit import Estimands, Fit, Search
 from svcmstats.influence import Features, PanelInfluence, StoredInfluence
 from svcmstats.kernel.bandwidth import Validation
@@ -24,20 +26,65 @@ from svcmstats.threads import in_parts
 TOLERANCE = 1e-6
 
 
+class AtRows(NamedTuple):
+    """A fit's results for each row; `influence` is that on the constants."""
+
+    coefficients: Floats
+    residuals: Floats
+    leverage: Floats
+    influence: Floats
+
+
 @dataclass(frozen=True, eq=False)
 class KernelFit(Fit):
     """A local linear fit.
 
     Attributes
     ----------
-    constant_influence : StoredInfluence
-        Each row's influence on the constants.
+    solved : Constants
+        The constants, with the maps to each row's influence on them.
+    smooth : ndarray of shape (nodes, p, q + 1)
+        The local coefficients of (Z, y).
+    inverse : ndarray of shape (nodes, p, p)
+        The curves' part of the local cross products' inverses.
+    widened : ndarray
+        The nodes whose windows were widened.
     """
 
     bandwidth: Bandwidth
     estimator: str
     moments: NodeMoments
-    constant_influence: StoredInfluence
+    solved: Constants
+    smooth: Floats
+    inverse: Floats
+    widened: Floats
+
+    @property
+    def coefficients(self) -> Floats:
+        """Each curve at each row."""
+        return self._at_rows.coefficients
+
+    @property
+    def residuals(self) -> Floats:
+        """The residuals, multiplied by the square roots of the weights."""
+        return self._at_rows.residuals
+
+    @property
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix."""
+        return self._at_rows.leverage
+
+    @cached_property
+    def sparse(self) -> Bools:
+        """The rows whose windows were widened."""
+        if not len(self.widened):
+            return np.zeros(len(self.rows), dtype=bool)
+        return np.isin(self.rows.u[0], self.widened)
+
+    @cached_property
+    def constant_influence(self) -> StoredInfluence:
+        """Each row's influence on the constants."""
+        return StoredInfluence(self._constant_columns, len(self.constants))
 
     def estimands(
         self, at: Floats, regressors: Floats, deriv: int = 0, *, debias: bool = False
@@ -83,7 +130,7 @@ class KernelFit(Fit):
         p, order = self.rows.n_curves, np.argsort(at[0])
         spread = Spread(at[0, order])
         finer = replace(self.bandwidth, width=self.bandwidth.width / 8)
-        mesh = Mesh.precise(spread, finer, len(self.rows.columns))
+        mesh = Mesh.precise(spread, finer, self.rows.n_columns)
         _, fit = fit_at(self.moments, self.bandwidth, p, mesh.nodes)
         nodal = fit.solution[:, :p] @ np.append(-self.constants, 1.0)
         matrices = mesh.by_panel(nodal[:, None])
@@ -92,77 +139,73 @@ class KernelFit(Fit):
             curves[:, order[block.rows]] = block.apply(matrices, block.basis)
         return curves
 
-    def held_out_change(self, folds: Ints) -> Floats:
-        """Return how each residual changes when the curves leave out the row's fold."""
+    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
+        """Refit the curves without each fold, as `Fit.hold_out` describes."""
         kernel, width = self.bandwidth.kernel, self.bandwidth.width
-        return Validation(self.rows, kernel, width, folds).held_out_change()
+        return Validation(self.rows, kernel, width, folds).hold_out()
 
     @cached_property
     def _features(self) -> Features:
-        return Features(
-            self.rows.u[0],
-            self.moments.mesh,
-            self.rows.x,
-            self._constant_columns,
-            len(self.constants),
-        )
+        rows, read = self.rows, self._constant_columns
+        curves = list(range(rows.n_curves))
+        return Features(rows, self.moments.mesh, curves, read, rows.n_constants)
 
     def _constant_columns(self, rows: slice | Ints) -> Floats:
-        return self.constant_influence.values[:, rows]
+        return self._at_rows.influence[:, rows]
+
+    @cached_property
+    def _at_rows(self) -> AtRows:
+        """Interpolate the solutions at the nodes."""
+        rows, mesh, solved = self.rows, self.moments.mesh, self.solved
+        p, n, lead = rows.n_curves, len(rows), solved.local.shape[1]
+        net = np.append(-self.constants, 1.0)
+        curve_maps = mesh.by_panel((self.smooth @ net)[:, None])
+        x_maps = mesh.by_panel(np.dstack([self.inverse, self.smooth[:, :, :-1]]))
+        influence_maps = mesh.by_panel(solved.local)
+        coefficients, influence = np.empty((p, n)), np.empty((rows.n_constants, n))
+        residuals, leverage = np.empty(n), np.empty(n)
+
+        def work(share: slice) -> None:
+            for block in blocks(rows.u[0], mesh, lead * mesh.size, share):
+                part, columns = block.rows, rows.columns[:, block.rows]
+                x, z = columns[:p], columns[p:-1]
+                expanded = expand(columns[:lead], block.basis)
+                coefficients[:, part] = curves = block.apply(curve_maps, block.basis)
+                residuals[part] = net @ columns[p:] - np.einsum("in,in->n", curves, x)
+                pull = block.apply(influence_maps, expanded) + solved.direct @ z
+                influence[:, part] = pull
+                # The hat matrix is S + (I - S) Z L, where L gives the constants.
+                mapped = block.apply(x_maps, expanded[: p * mesh.size])
+                leverage[part] = np.einsum("in,in->n", mapped[:p], x)
+                leverage[part] += np.einsum("in,in->n", z - mapped[p:], pull)
+
+        in_parts(work, n)
+        return AtRows(coefficients, residuals, leverage, influence)
 
 
 def fit_kernel(
     rows: Rows, bandwidth: Bandwidth, estimator: str, search: Search
 ) -> KernelFit:
     """Fit the model at a given bandwidth."""
-    p, q = rows.n_curves, len(rows.z)
-    lead = p if estimator == "profile" else len(rows.columns)
+    p = rows.n_curves
+    lead = p if estimator == "profile" else rows.n_columns
     moments, windows, fit = _solve_at_nodes(rows, bandwidth, lead)
-    mesh, smooth, inverse = moments.mesh, fit.solution[:, :p], fit.inverse[:, :p, :p]
-    constants = Constants(np.empty(0), np.empty((len(smooth), p, 0)), np.empty((0, 0)))
-    if q:
-        constants = ESTIMATORS[estimator](moments, windows, fit)
-    net = np.append(-constants.value, 1.0)
-
-    curve_maps = mesh.by_panel((smooth @ net)[:, None])
-    x_maps = mesh.by_panel(np.concatenate([inverse, smooth[:, :, :-1]], axis=2))
-    influence_maps = mesh.by_panel(constants.local)
-    lead = constants.local.shape[1]
-    coefficients, influence = np.empty((p, rows.nobs)), np.empty((q, rows.nobs))
-    residuals, leverage = np.empty(rows.nobs), np.empty(rows.nobs)
-
-    def work(share: slice) -> None:
-        for block in blocks(rows.u[0], mesh, lead * mesh.size, share):
-            part, columns = block.rows, rows.columns[:, block.rows]
-            x, z = columns[:p], columns[p:-1]
-            expanded = expand(columns[:lead], block.basis)
-            coefficients[:, part] = curves = block.apply(curve_maps, block.basis)
-            residuals[part] = net @ columns[p:] - np.einsum("in,in->n", curves, x)
-            pull = block.apply(influence_maps, expanded) + constants.direct @ z
-            influence[:, part] = pull
-            # The hat matrix is S + (I - S) Z L, where L gives the constants.
-            mapped = block.apply(x_maps, expanded[: p * mesh.size])
-            leverage[part] = np.einsum("in,in->n", mapped[:p], x)
-            leverage[part] += np.einsum("in,in->n", z - mapped[p:], pull)
-
-    in_parts(work, rows.nobs)
-    sparse = np.zeros(rows.nobs, dtype=bool)
-    widened = mesh.nodes[windows.widths > bandwidth.width]
-    if len(widened):
-        sparse = np.isin(rows.u[0], widened)
+    smooth, inverse = fit.solution[:, :p], fit.inverse[:, :p, :p]
+    solved = Constants(np.empty(0), np.empty((len(smooth), p, 0)), np.empty((0, 0)))
+    if rows.n_constants:
+        solved = ESTIMATORS[estimator](moments, windows, fit)
     return KernelFit(
         rows=rows,
-        constants=constants.value,
-        coefficients=coefficients,
-        residuals=residuals,
-        leverage=leverage,
+        constants=solved.value,
         edf=np.einsum("nij,nji->i", inverse, moments.products[:, :p, :p]),
-        sparse=sparse,
         search=search,
         bandwidth=bandwidth,
         estimator=estimator,
         moments=moments,
-        constant_influence=StoredInfluence(influence),
+        solved=solved,
+        smooth=smooth,
+        inverse=inverse,
+        widened=moments.mesh.nodes[windows.widths > bandwidth.width],
     )
 
 
@@ -171,7 +214,7 @@ def _solve_at_nodes(
 ) -> tuple[NodeMoments, Windows, LocalFit]:
     """Solve on a mesh, splitting any panel across which the fit is not smooth."""
     p = rows.n_curves
-    mesh = Mesh.precise(rows.spreads[0], bandwidth, len(rows.columns))
+    mesh = Mesh.precise(rows.spreads[0], bandwidth, rows.n_columns)
     for _ in range(6):
         moments = NodeMoments.collect(rows, mesh, lead)
         windows, fit = fit_at(moments, bandwidth, p, mesh.nodes)

@@ -19,7 +19,8 @@ from svcmstats.kernel.windows import Bandwidth
 from svcmstats.moments import blocks, expand
 from svcmstats.rows import Rows
 from svcmstats.spread import Spread
-from svcmstats.threads import add_up, in_parts
+from svcmstats.sums import add_up
+from svcmstats.threads import in_parts
 
 
 @cache
@@ -156,23 +157,26 @@ class NodeMoments:
     @classmethod
     def collect(cls, rows: Rows, mesh: Mesh, lead: int) -> NodeMoments:
         """Read the rows once."""
-        n_panels, m = len(mesh.starts), len(rows.columns)
-        weights = (
-            np.broadcast_to(1.0, rows.nobs) if rows.weights is None else rows.weights
-        )
+        return cls(mesh, *rows.total(lambda: node_sums(rows, mesh, lead)), rows.gram)
 
-        def work(part: slice) -> tuple[Floats, Floats]:
-            products = np.zeros((n_panels, lead * mesh.size, m))
-            mass = np.zeros((n_panels, mesh.size))
-            for block in blocks(rows.u[0], mesh, lead * mesh.size, part):
-                columns, shares = (
-                    rows.columns[:, block.rows],
-                    weights[block.rows].copy(),
-                )
-                block.accumulate(products, expand(columns[:lead], block.basis), columns)
-                block.accumulate(mass[..., None], block.basis, shares[None])
-            return products, mass
 
-        products, mass = add_up(in_parts(work, rows.nobs))
-        by_node = products.reshape(n_panels, lead, mesh.size, m).transpose(0, 2, 1, 3)
-        return cls(mesh, by_node.reshape(-1, lead, m), mass.ravel(), rows.gram)
+def node_sums(rows: Rows, mesh: Mesh, lead: int) -> tuple[Floats, Floats]:
+    """Return the products and the mass of `NodeMoments`, for the rows at hand."""
+    n_panels, m = len(mesh.starts), rows.n_columns
+
+    def work(part: slice) -> tuple[Floats, Floats]:
+        products = np.zeros((n_panels, lead * mesh.size, m))
+        mass = np.zeros((n_panels, mesh.size))
+        for block in blocks(rows.u[0], mesh, lead * mesh.size, part):
+            columns = rows.columns[:, block.rows]
+            block.accumulate(products, expand(columns[:lead], block.basis), columns)
+            weighted = block.basis
+            if rows.weights is not None:
+                weighted = weighted * rows.weights[block.rows]
+            panels, starts = zip(*((p, own.start) for p, own in block.segments), strict=True)
+            mass[list(panels)] += np.add.reduceat(weighted, starts, axis=1).T
+        return products, mass
+
+    products, mass = add_up(in_parts(work, len(rows)))
+    by_node = products.reshape(n_panels, lead, mesh.size, m).transpose(0, 2, 1, 3)
+    return by_node.reshape(-1, lead, m), mass.ravel()

@@ -280,10 +280,8 @@ def finish_panel(
     spans = (axis.place_unit(_to_neighbours(axis, *each[:2])) for each in weak)
     page.shade(ax, spans, f"Weak instruments (F < {WEAK:g})", "\\\\")
     if distribution:
-        spread, label = axis.spread, "Index distribution"
-        inside = np.searchsorted(spread.values, spread.bulk[1], side="right")
-        inside -= np.searchsorted(spread.values, spread.bulk[0])
-        if beyond := results.nobs - inside:
+        label = "Index distribution"
+        if beyond := axis.spread.n_outlying:
             label += f" ({beyond:,} row{'s' * int(beyond > 1)} beyond the axis)"
         page.note(label, axis.distribution(ax))
     axis.decorate(ax, np.asarray(shown))

@@ -134,8 +134,7 @@ class IndexAxis:
             "zorder": 2.45,
         }
         if len(spread.distinct) <= BINS:
-            ends = np.searchsorted(spread.values, spread.distinct, side="right")
-            counts, middles = np.diff(ends, prepend=0), self.place_unit(spread.distinct)
+            counts, middles = spread.ties(), self.place_unit(spread.distinct)
             step = np.ptp(middles) / BINS
         else:
             # Bins that are even on the axis are uneven in a transformed index.
@@ -143,7 +142,7 @@ class IndexAxis:
             places = self.place_unit(grid)
             shares = (places - places[0]) / (places[-1] - places[0])
             cuts = np.interp(np.linspace(0, 1, BINS + 1), shares, grid)
-            counts = np.diff(np.searchsorted(spread.values, cuts + _NUDGE))
+            counts = np.diff(spread.rows_below(cuts + _NUDGE))
             step = (places[-1] - places[0]) / BINS
             middles = places[0] + step * (np.arange(BINS) + 0.5)
         # Every bar that holds a row stays visible.

@@ -137,12 +137,9 @@ class SplineBasis:
         """The number of functions."""
         return len(self.quartic)
 
-    def centre(self, u: Floats, weights: Floats | None) -> SplineBasis:
-        """Drop the constant, and give the others a mean of zero over `u`."""
-        panel, n_panels = locate(self.panels.starts, u), len(self.panels.starts)
-        local = self.panels.evaluate(u, panel) * (1 if weights is None else weights)
-        totals = np.array([np.bincount(panel, each, n_panels) for each in local])
-        means = np.einsum("kp,pkd->d", totals, self.pieces) / len(u)
+    def centre(self, local_means: Floats) -> SplineBasis:
+        """Drop the constant, and give the others a mean of zero over the sample."""
+        means = np.einsum("kp,pkd->d", local_means, self.pieces)
         return replace(
             self,
             values=(self.values - means)[:, 1:],

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from svcmstats._types import Floats, Ints
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.fit import Estimands, Fit
 from svcmstats.influence import Influence
 from svcmstats.moments import blocks
@@ -50,18 +50,53 @@ class SplineFit(Fit):
 
     Attributes
     ----------
-    influence : Influence
-        The rows of (B, y).
     log_lambda : ndarray of shape (p,)
         The logs of the multiples of ``criteria.penalties``.
     """
 
     regression: Regression
-    system: System
-    influence: Influence
     criteria: Criteria
     log_lambda: Floats
     solution: Solution
+
+    @property
+    def system(self) -> System:
+        """The bases, with the rows."""
+        return self.regression.system
+
+    @property
+    def influence(self) -> Influence:
+        """The rows of (B, y)."""
+        return self.regression.influence
+
+    @cached_property
+    def coefficients(self) -> Floats:
+        """Each curve at each row."""
+        return _curves_at_rows(self.system, self.solution.coefficients)
+
+    @property
+    def residuals(self) -> Floats:
+        """The residuals, multiplied by the square roots of the weights."""
+        return self._at_rows[0]
+
+    @property
+    def leverage(self) -> Floats:
+        """The diagonal of the hat matrix."""
+        return self._at_rows[1]
+
+    @cached_property
+    def _at_rows(self) -> tuple[Floats, Floats]:
+        coefficients, inverse = self.solution.coefficients, self.solution.inverse
+        return self.regression.residuals_and_leverage(coefficients, inverse)
+
+    @cached_property
+    def sparse(self) -> Bools:
+        """The rows outside the bulk of an index."""
+        sparse = np.zeros(len(self.rows), dtype=bool)
+        for u, spread in zip(self.rows.u, self.rows.spreads, strict=True):
+            if spread.width < 1:
+                sparse |= ~spread.in_bulk(u)
+        return sparse
 
     @property
     def lam(self) -> Floats:
@@ -120,11 +155,12 @@ class SplineFit(Fit):
         added[:size] = (noise / np.where(expected > 0, expected, 1)) @ penalties
         return np.diag(added)
 
-    def held_out_change(self, folds: Ints) -> Floats:
-        """Return how each residual changes when the fit leaves out the row's fold."""
+    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
+        """Refit without each fold; the result gives the change in its residuals."""
         rests = self.criteria.gram - (1 - FOLD_WEIGHT) * self.regression.grams(folds)
         others = [solve(self.criteria, self.log_lambda, r).coefficients for r in rests]
-        return self.regression.fitted((self.solution.coefficients - others).T, folds)
+        moves = (self.solution.coefficients - others).T
+        return partial(self.regression.fitted, moves, folds)
 
 
 def fit_spline(
@@ -173,28 +209,15 @@ def fit_spline(
 
 
 def finish(found: Smoothed) -> SplineFit:
-    """Read the rows once more for residuals and leverage."""
+    """Make a fit of a smoothed regression."""
     regression, solution = found.regression, found.solution
-    system, rows = regression.system, regression.system.rows
-    residuals, leverage = regression.residuals_and_leverage(
-        solution.coefficients, solution.inverse
-    )
-    sparse = np.zeros(rows.nobs, dtype=bool)
-    for u, spread in zip(rows.u, rows.spreads, strict=True):
-        if spread.width < 1:
-            sparse |= ~spread.in_bulk(u)
+    system = regression.system
     return SplineFit(
-        rows=rows,
+        rows=system.rows,
         constants=solution.coefficients[system.constant_place],
-        coefficients=_curves_at_rows(system, solution.coefficients),
-        residuals=residuals,
-        leverage=leverage,
         edf=np.array([basis.size for basis in system.bases]) - solution.shrinkage,
-        sparse=sparse,
         search=found.search,
         regression=regression,
-        system=system,
-        influence=regression.influence,
         criteria=found.criteria,
         log_lambda=found.log_lambda,
         solution=solution,
@@ -207,7 +230,7 @@ def _curves_at_rows(system: System, coefficients: Floats) -> Floats:
         return system.curves(rows.u, coefficients)
     # Sorted rows need no look-up of their panels.
     parts = [pieces @ coefficients[place] for pieces, place in system.influence.local]
-    maps, curves = np.stack(parts, axis=1), np.empty((rows.n_curves, rows.nobs))
+    maps, curves = np.stack(parts, axis=1), np.empty((rows.n_curves, len(rows)))
     for block in blocks(rows.u[0], system.panels, 5 + rows.n_curves):
         curves[:, block.rows] = block.apply(maps, block.basis)
     return curves

@@ -25,6 +25,6 @@ def default_knots(spread: Spread, panels: int) -> Floats:
 
 def knot_ladder(spread: Spread) -> list[Floats]:
     """Return ever finer sets of knots, to about the 10 n^(2/9) of Kim and Gu (2004)."""
-    most = min(max(10 * len(spread.values) ** (2 / 9), 30), len(spread.distinct) - 1)
+    most = min(max(10 * spread.nobs ** (2 / 9), 30), len(spread.distinct) - 1)
     doublings = max(round(np.log2(most / FEWEST_PANELS)), most > FEWEST_PANELS)
     return [default_knots(spread, FEWEST_PANELS << k) for k in range(doublings + 1)]

@@ -67,14 +67,15 @@ class Regression:
     def grams(self, folds: Ints | None = None) -> Floats:
         """Return the cross products of (B, y) for each fold, or for all rows as one."""
         system = self.system
-        if not (self._crosses and np.array_equal(folds, self._folds)):  # type: ignore[arg-type]
-            parts = [system]
-            if folds is not None:
-                subsets = (folds == fold for fold in range(folds.max() + 1))
-                parts = (replace(system, rows=system.rows.subset(s)) for s in subsets)  # type: ignore[assignment]
-            self._crosses = [part.influence.features.cross() for part in parts]
+        if not self.has_read(folds):
+            count = 1 if folds is None else int(folds.max()) + 1
+            self._crosses = system.rows.total(lambda: _crosses(system, folds, count))
             self._folds = folds
         return np.array([system.influence.project(cross) for cross in self._crosses])
+
+    def has_read(self, folds: Ints | None) -> bool:
+        """Say whether the moments at hand are those of these folds."""
+        return bool(self._crosses) and np.array_equal(folds, self._folds)  # type: ignore[arg-type]
 
     def smooth(
         self,
@@ -100,7 +101,7 @@ class Regression:
             coefficients.reshape(self.system.size, -1),
         )
         local, dense_map = influence.pull(np.vstack([matrix, 0 * matrix[0]]))
-        maps, fitted = local.transpose(0, 2, 1), np.empty(self.system.rows.nobs)
+        maps, fitted = local.transpose(0, 2, 1), np.empty(len(self.system.rows))
         for block, expanded, dense in influence.features.walk():
             values = block.apply(maps, expanded) + dense_map.T @ dense
             if folds is not None:
@@ -120,6 +121,14 @@ class Regression:
 
 
 Regress = Callable[[System], Regression]
+
+
+def _crosses(system: System, folds: Ints | None, count: int) -> list[PanelGram]:
+    """Return the features' cross products in each fold, for the rows at hand."""
+    if folds is None:
+        return [system.features.cross()]
+    parts = (system.rows.subset(folds == fold) for fold in range(count))
+    return [replace(system, rows=part).features.cross() for part in parts]
 
 
 def solve(

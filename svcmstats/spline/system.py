@@ -11,6 +11,7 @@ import numpy as np
 
 from svcmstats._types import Floats, Ints
 from svcmstats.influence import Features, PanelInfluence
+from svcmstats.moments import locate
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import Quartics, SplineBasis
 from svcmstats.threads import in_parts
@@ -39,7 +40,7 @@ class System:
     ) -> System:
         """Take a basis for each curve, and centre those that need it."""
         bases = [
-            basis.centre(rows.u[index], rows.weights) if centred else basis
+            basis.centre(_panel_means(rows, index, basis.panels)) if centred else basis
             for basis, index, centred in zip(
                 bases, rows.index_of, rows.centred, strict=True
             )
@@ -65,12 +66,12 @@ class System:
     @property
     def size(self) -> int:
         """The number of coefficients."""
-        return sum(basis.size for basis in self.bases) + len(self.rows.z)
+        return sum(basis.size for basis in self.bases) + self.rows.n_constants
 
     @property
     def constant_place(self) -> slice:
         """Where the constants lie."""
-        return slice(self.size - len(self.rows.z), self.size)
+        return slice(self.size - self.rows.n_constants, self.size)
 
     @cached_property
     def penalties(self) -> Floats:
@@ -81,20 +82,21 @@ class System:
         return penalties
 
     @cached_property
+    def features(self) -> Features:
+        """The first index's regressors by panel, and all other columns of (B, y)."""
+        index_of = self.rows.index_of
+        first = [curve for curve, index in enumerate(index_of) if index == 0]
+        n_dense = self.size + 1 - sum(self.bases[curve].size for curve in first)
+        return Features(self.rows, self.panels, first, self._dense, n_dense)
+
+    @cached_property
     def influence(self) -> PanelInfluence:
         """The rows of (B, y)."""
-        rows, dense = self.rows, np.ones(self.size + 1, dtype=bool)
-        first = [curve for curve, index in enumerate(rows.index_of) if index == 0]
+        first, dense = self.features.curves, np.ones(self.size + 1, dtype=bool)
         local = [(self.bases[c].on(self.panels).pieces, self.places[c]) for c in first]
         for _, place in local:
             dense[place] = False
-        x = rows.x if len(first) == rows.n_curves else rows.x[first]
-        features = Features(rows.u[0], self.panels, x, self._dense, int(dense.sum()))
-        return PanelInfluence(features, local, np.eye(self.size + 1)[dense])
-
-    def gram(self) -> Floats:
-        """Read the rows once for the cross products of (B, y)."""
-        return self.influence.project(self.influence.features.cross())
+        return PanelInfluence(self.features, local, np.eye(self.size + 1)[dense])
 
     def regressors(self, at: Floats, columns: Floats, deriv: int = 0) -> Floats:
         """Return rows of B, with shape (m, size), for indices `at` and (x, z)."""
@@ -119,7 +121,7 @@ class System:
         self, coefficients: Floats, inverse: Floats
     ) -> tuple[Floats, Floats]:
         """Return ``y - B @ coefficients`` and the diagonal of ``B @ inverse @ B.T``."""
-        influence, nobs = self.influence, self.rows.nobs
+        influence, nobs = self.influence, len(self.rows)
         local, net = influence.pull(np.append(-coefficients, 1.0)[:, None])
         padded = np.zeros((self.size + 1, self.size + 1))
         padded[:-1, :-1] = inverse
@@ -150,3 +152,15 @@ class System:
             if index
         ]
         return np.vstack([*others, trailing]) if others else trailing
+
+
+def _panel_means(rows: Rows, index: int, panels: Quartics) -> Floats:
+    """Return the sample means of the local functions, with shape (5, panels)."""
+
+    def work() -> Floats:
+        u, weights = rows.u[index], 1 if rows.weights is None else rows.weights
+        panel, count = locate(panels.starts, u), len(panels.starts)
+        local = panels.evaluate(u, panel) * weights
+        return np.array([np.bincount(panel, each, count) for each in local])
+
+    return rows.total(work) / rows.nobs

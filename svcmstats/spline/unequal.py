@@ -11,10 +11,12 @@ from dataclasses import replace
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.moments import row_slices
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.regression import Smoothed, solve
 from svcmstats.spline.search import choose_lambdas, halving_points
+from svcmstats.sums import add_up
 
 # A residual beyond this many standard deviations counts as if it were that many.
 OUTLYING = 4.0
@@ -36,28 +38,44 @@ def resmooth(fit: SplineFit, lam: Floats) -> SplineFit:
 
 def _robust_criteria(fit: SplineFit) -> Criteria:
     """Charge a bend for the noise of its rows, and let no few rows vouch for it."""
-    # Left-out residuals show the noise that the first fit has already chased.
-    residuals = fit.residuals / np.maximum(1 - fit.leverage, 0.2) * ~fit.sparse
-    limit = OUTLYING * np.sqrt(np.mean(residuals**2))
-    excess = residuals - residuals.clip(-limit, limit)
-    noise = fit.influence.gram(residuals) / np.mean((residuals - excess) ** 2)
+    rows = fit.rows
+
+    def left_out() -> Floats:
+        """Return residuals that show the noise which the first fit has chased."""
+        return fit.residuals / np.maximum(1 - fit.leverage, 0.2) * ~fit.sparse
+
+    squares = rows.total(lambda: np.sum(left_out() ** 2))
+    limit = OUTLYING * np.sqrt(squares / rows.nobs)
+
+    def work() -> tuple[Floats, float, Floats, float]:
+        residuals = left_out()
+        clipped = residuals.clip(-limit, limit)
+        excess, moved = residuals - clipped, np.zeros(fit.influence.size)
+        if len(outliers := np.flatnonzero(excess)):
+            (moved,) = fit.influence.sums(outliers, np.array([0, len(outliers)]), excess)
+        return fit.influence.gram(residuals), clipped @ clipped, moved, excess @ excess
+
+    noise, squares, moved, removed = rows.total(work)
     # These are the cross products once the outliers' responses are pulled in.
-    gram, outliers = fit.criteria.gram.copy(), np.flatnonzero(excess)
-    if len(outliers):
-        (moved,) = fit.influence.sums(outliers, np.array([0, len(outliers)]), excess)
-        gram[-1] -= moved
-        gram[:, -1] -= moved
-        gram[-1, -1] += excess @ excess
-    return replace(fit.criteria, gram=gram, noise=noise[:-1, :-1])
+    gram = fit.criteria.gram.copy()
+    gram[-1] -= moved
+    gram[:, -1] -= moved
+    gram[-1, -1] += removed
+    return replace(fit.criteria, gram=gram, noise=noise[:-1, :-1] * rows.nobs / squares)
 
 
 def _undercharged(fit: SplineFit) -> bool:
     """Say whether leverage clearly goes with large residuals."""
-    leverage = np.where(fit.sparse, 0.0, fit.leverage)
-    variances = fit.residuals**2
-    variances /= np.maximum(1 - leverage, 0.04)
-    if not variances.any():
+
+    def sums(part: slice) -> Floats:
+        h = np.where(fit.sparse[part], 0.0, fit.leverage[part])
+        variances = fit.residuals[part] ** 2 / np.maximum(1 - h, 0.04)
+        return np.array([h.sum(), h @ h, variances.sum(), h @ variances])
+
+    rows = fit.rows
+    totals = rows.total(lambda: add_up([sums(p) for p in row_slices(len(rows), 8)]))
+    leverage, squares, variance, product = totals / rows.nobs
+    if not variance:
         return False
-    excess = leverage @ variances / (leverage.sum() * variances.mean()) - 1
-    chance = np.sqrt(2 * len(leverage) * leverage.var()) / leverage.sum()
-    return bool(excess > max(0.25, 3 * chance))
+    chance = np.sqrt(2 * max(squares / leverage**2 - 1, 0) / rows.nobs)
+    return bool(product / (leverage * variance) - 1 > max(0.25, 3 * chance))

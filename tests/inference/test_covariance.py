@@ -1,11 +1,13 @@
 """Covariances of smooth fits against dense sandwiches, and the options behind them."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import svcmstats as svcm
-from svcmstats.inference.covariance import meat
+from svcmstats.inference.covariance import grouped_meat
 from svcmstats.inference.errors import Groups
 from svcmstats.influence import StoredInfluence
 from tests import naive
@@ -61,7 +63,13 @@ def test_hac_sums_carry_across_chunks():
     for lag in range(1, 4):
         product = ordered[:, lag:] @ ordered[:, :-lag].T
         expected += (1 - lag / 4) * (product + product.T)
-    found = meat(StoredInfluence(values), np.ones(70_000), Groups("", time, 70_000), 3)
+    found = grouped_meat(
+        SimpleNamespace(in_memory=True),
+        StoredInfluence(lambda rows: values[:, rows], len(values)),
+        lambda: np.ones(70_000),
+        Groups("", time, 70_000),
+        3,
+    )
     assert_close(found, expected, 1e-10)
 
 

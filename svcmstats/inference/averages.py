@@ -1,0 +1,46 @@
+"""The curves over the sample's own index values: their means and their ranges."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.fit import Fit
+from svcmstats.inference.support import Support
+from svcmstats.moments import row_slices
+from svcmstats.sums import Extremes, add_up
+
+
+def average_weights(
+    fit: Fit, support: Support, curve: int, part: slice = slice(None)
+) -> Floats:
+    """Return the rows' weights, and zero where a curve is sparse or unknown."""
+    rows, counted = fit.rows, ~fit.sparse[part]
+    if support.stretches(curve) not in ([], [(0, 1)]):
+        counted &= support.known(curve, rows.u[rows.index_of[curve], part])
+    return counted * (1.0 if rows.weights is None else rows.weights[part])
+
+
+def describe(fit: Fit, support: Support) -> Floats:
+    """Return each curve's mean, least and greatest value, less its `user_level`."""
+    rows, p = fit.rows, fit.rows.n_curves
+    to_user = rows.scaling.transform[:p, :p]
+    blind = [curve for curve in range(p) if support.stretches(curve)]
+    plain = [curve for curve in range(p) if curve not in blind]
+    # Curves that are known everywhere share their weights.
+    sets = [*([curve] for curve in blind), *([plain] if plain else [])]
+
+    def summarise(own: list[int], part: slice) -> tuple[float, Floats, Extremes]:
+        weights = average_weights(fit, support, own[0], part)
+        values = to_user[own] @ fit.coefficients[:, part]
+        seen = values if weights.all() else values[:, weights > 0]
+        return weights.sum(), values @ weights, Extremes.of(seen)
+
+    def work() -> list[tuple[float, Floats, Extremes]]:
+        parts = row_slices(len(rows), p)
+        return add_up([[summarise(own, part) for own in sets] for part in parts])
+
+    table = np.empty((3, p))
+    for own, (weight, totals, seen) in zip(sets, rows.total(work), strict=True):
+        table[:, own] = totals / weight, seen.low, seen.high
+    return table

@@ -1,0 +1,59 @@
+"""Results that add up over any split of the rows."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, TypeVar
+
+import numpy as np
+
+from svcmstats._types import Floats
+
+T = TypeVar("T")
+
+
+def add(first: Any, second: Any) -> Any:
+    """Add two results; tuples and lists are added entry by entry."""
+    if not isinstance(first, tuple | list):
+        return first + second
+    entries = map(add, first, second)
+    return getattr(type(first), "_make", type(first))(entries)
+
+
+def add_up(results: list[T]) -> T:
+    """Add the results of all parts of the rows."""
+    return reduce(add, results)
+
+
+@dataclass(frozen=True)
+class Extremes:
+    """The least and greatest values, which add by taking in more rows."""
+
+    low: Floats
+    high: Floats
+
+    @classmethod
+    def of(cls, values: Floats) -> Extremes:
+        """Look along the last axis, which may be empty."""
+        return cls(values.min(-1, initial=np.inf), values.max(-1, initial=-np.inf))
+
+    def __add__(self, other: Extremes) -> Extremes:
+        low, high = np.minimum(self.low, other.low), np.maximum(self.high, other.high)
+        return Extremes(low, high)
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Weighted means and variances, which add without losing digits."""
+
+    weight: float
+    means: Floats
+    variances: Floats
+
+    def __add__(self, other: Levels) -> Levels:
+        weight = self.weight + other.weight
+        share, gap = other.weight / weight, other.means - self.means
+        within = (1 - share) * self.variances + share * other.variances
+        between = share * (1 - share) * gap**2
+        return Levels(weight, self.means + share * gap, within + between)
