@@ -1,4 +1,5 @@
 import pickle
+from inspect import signature
 
 import numpy as np
 import polars as pl
@@ -16,7 +17,7 @@ from sklearn.model_selection import (
 )
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import svcmstats as svcm
 from svcmstats.exceptions import DataError, FormulaError, OptionError
@@ -29,7 +30,11 @@ DATA = sample()
 X, Y = DATA[["x", "u", "z1", "z2"]], DATA.y
 
 
-@parametrize_with_checks([SVCMRegressor("vc(1, x0)", method="spline")])
+@pytest.mark.parametrize(
+    ("estimator", "check"),
+    list(estimator_checks_generator(SVCMRegressor("vc(1, x0)", method="spline"))),
+    ids=lambda each: each.func.__name__ if callable(each) else "",
+)
 def test_scikit_learns_own_checks(estimator, check):
     name = check.func.__name__
     if name == "check_sample_weight_equivalence_on_dense_data":
@@ -78,6 +83,16 @@ def test_units_that_the_fit_has_not_seen():
         cross_val_predict(regressor, features, Y, **folds)
     regressor.set_params(effects=False)
     assert cross_val_score(regressor, features, Y, **folds).min() > 0.9
+
+
+def test_it_takes_every_keyword():
+    keywords = {*signature(svcm.from_formula).parameters}
+    keywords |= {*signature(svcm.SVCM.fit).parameters}
+    assert keywords - {*SVCMRegressor(RIGHT).get_params()} == {
+        "self",
+        "data",
+        "weights",
+    }
 
 
 def test_arrays_lists_and_other_frames():

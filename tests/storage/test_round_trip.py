@@ -98,7 +98,7 @@ FACTORS = {
     "fixed offset": DAYS[CYCLE].tz_localize(
         datetime.timezone(datetime.timedelta(hours=-3.5))
     ),
-    "dateutil": DAYS[CYCLE].tz_localize("dateutil/Asia/Tokyo"),
+    "dateutil": DAYS[CYCLE].tz_localize("dateutil/Etc/GMT-9"),
     "weeks": DAYS[7 * CYCLE].to_period("W-WED"),
     "timedeltas": pd.to_timedelta(CYCLE, "h"),
     "arrow text": pd.array(np.array(["a", "b", None])[CYCLE], "string[pyarrow]"),
