@@ -20,7 +20,6 @@ from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.windows import Bandwidth
 from svcmstats.moments import row_slices
 from svcmstats.problem import Problem
-from svcmstats.rows import Rows
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.pooled import Pooled, net_moments
 
@@ -29,6 +28,10 @@ MOST_ENUMERATED, MOST_LISTED = 20, 4096
 RSS_FLOOR = 1e-10
 # The widest bandwidth, as a share of the range, at which the penalty still works.
 WIDEST = 0.9
+FAR_ORIGIN = (
+    "The BIC does not refit the other curves when it makes one constant, so it "
+    "overstates variation when, as here, a regressor lies far from zero."
+)
 
 
 @dataclass(frozen=True)
@@ -171,7 +174,8 @@ def share_of_range(bandwidth: Bandwidth) -> float:
 
 def _criterion(form: Floats, fit: Fit, candidates: Candidates) -> Criterion:
     """Add the penalty to the curves' form, and gather the curves into terms."""
-    rows, notes = fit.rows, _origin_notes(fit.rows)
+    rows = fit.rows
+    notes = [FAR_ORIGIN] if rows.scaling.centre[: rows.n_curves].any() else []
     if isinstance(fit, KernelFit):
         shares = np.full(rows.n_curves, share_of_range(fit.bandwidth))
         if shares[0] > WIDEST:
@@ -193,15 +197,6 @@ def _criterion(form: Floats, fit: Fit, candidates: Candidates) -> Criterion:
     offset = varying.sum() + constant * len(rows.z) + 2 * np.log(rows.scaling.scale[-1])
     savings = members[:-1, :-1] @ (varying - constant)
     return Criterion(members @ form @ members.T, savings, float(offset), tuple(notes))
-
-
-def _origin_notes(rows: Rows) -> list[str]:
-    if not rows.scaling.centre[: rows.n_curves].any():
-        return []
-    return [
-        "The BIC does not refit the other curves when it makes one constant, so it "
-        "overstates variation when, as here, a regressor lies far from zero."
-    ]
 
 
 def _means(problem: Problem, fit: Fit) -> Floats:

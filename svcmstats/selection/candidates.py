@@ -51,6 +51,11 @@ class Candidates:
         """Return the names of the chosen terms."""
         return list(compress(self.names, chosen))
 
+    def listed(self, chosen: Bools) -> str:
+        """Name the chosen terms in a sentence, as in ``a, b and c``."""
+        *others, last = self.named(chosen)
+        return f"{', '.join(others)} and {last}" if others else last
+
 
 @dataclass(frozen=True)
 class Ranking:

@@ -16,7 +16,7 @@ NOISE_FLOOR = 1e-13
 # For independent rows, a log design effect of sqrt(this / dof) counts for half.
 HC_DOUBT = 8.0
 # HAC design effects have a long upper tail, and are raised to dof / (dof + this).
-HAC_DOUBT = 12.0
+HAC_DOUBT = 8.0
 # A robust covariance's shape counts for half at this many dof for each dimension.
 SHAPE_DOUBT = 40.0
 
@@ -60,7 +60,7 @@ class Departures:
     def from_series(cls, series: Series, term_of: Ints, origins: Floats) -> Departures:
         """Read a series fit, with its intercepts moved to `origins`."""
         curves, errors = range(len(term_of)), series.sandwich.errors
-        if errors.kind == "HC3" and series.fit.leverage.max() > 0.05:
+        if errors.kind == "HC3" and _typical_leverage(series.fit.leverage) > 0.05:
             # HC3 errs high by 1 / (1 - leverage). That keeps a test on the safe side,
             # but here it would hide curves, so take the unbiased form.
             unbiased = Sandwich(series.fit, replace(errors, kind="HC2"))
@@ -112,10 +112,10 @@ class Departures:
         return found
 
     def weigh(
-        self, last: Weighing, varies: Bools, only: Bools | None = None
+        self, last: Weighing, shares: Floats, only: Bools | None = None
     ) -> Weighing:
-        """Weigh terms again, given that those in `varies` have their `last` priors."""
-        prior = last.prior * varies[self.term_of[self.curve_of]]
+        """Weigh terms again, giving the others `shares` of their `last` priors."""
+        prior = last.prior * shares[self.term_of[self.curve_of]]
         typical = np.exp(np.log(last.design_effects).mean())
         precision = inverse(typical * self.classical + prior)
         pull = precision @ self.value
@@ -172,6 +172,11 @@ class Departures:
             effects = effects ** (squares / (squares + HC_DOUBT / self.dof))
         # An effect that is too low costs more than one that is too high.
         return np.maximum(effects, np.minimum(2 * effects, 1))
+
+
+def _typical_leverage(leverage: Floats) -> float:
+    """Average the leverages, counting each row by its share in the estimates."""
+    return float(leverage @ leverage / leverage.sum())
 
 
 def _batches(term_of: Ints, curve_of: Ints) -> list[tuple[Ints, Ints, int]]:

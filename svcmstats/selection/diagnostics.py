@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svcmstats._types import Bools, Floats
+from svcmstats.design.formula import parse
 from svcmstats.design.partition import repartition
 from svcmstats.exceptions import OptionError
 from svcmstats.problem import Problem
-from svcmstats.selection.bic import bic
+from svcmstats.selection.bic import FAR_ORIGIN, bic
 from svcmstats.selection.candidates import Candidates
 from svcmstats.selection.robust import Evidence, weigh
 
@@ -20,6 +21,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from svcmstats.results import SVCMResults
+
+# The level at which a reader will take a Wald test to reject.
+LEVEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,11 @@ class Diagnostics:
     threshold: float
 
 
-def diagnose(results: SVCMResults) -> Diagnostics:
-    """Judge each curve of a fit by the paper's BIC and by the robust rule."""
+def diagnose(results: SVCMResults, tests: pd.DataFrame | None = None) -> Diagnostics:
+    """Judge each curve of a fit by the paper's BIC and by the robust rule.
+
+    Pass ``results.test_curves()`` as `tests` if it is at hand.
+    """
     problem = results._problem
     candidates = Candidates.from_design(problem.design)
     size, term_of = len(candidates.names), candidates.term_of
@@ -63,6 +70,9 @@ def diagnose(results: SVCMResults) -> Diagnostics:
     evidence, notes = Evidence(changes, np.nan, changes), []
     if size:
         evidence = weigh(problem, candidates)
+        pvalues = (results.test_curves() if tests is None else tests)["pvalue"]
+        notes += evidence.notes(candidates)
+        notes += _against_tests(candidates, evidence, pvalues.to_numpy())
         if obstacle := _obstacle(problem):
             notes.append(obstacle)
         else:
@@ -70,7 +80,8 @@ def diagnose(results: SVCMResults) -> Diagnostics:
             changes, by_bic = criterion.changes(), criterion.rank(1).models[0]
             notes += criterion.notes
             if (by_bic != evidence.varies).any():
-                notes.append(_advice(problem, candidates, evidence, by_bic))
+                far = FAR_ORIGIN in notes
+                notes.append(_against_bic(problem, candidates, evidence, by_bic, far))
     varying = candidates.named(evidence.varies)
     return Diagnostics(
         bic_change=changes[term_of],
@@ -98,7 +109,7 @@ def formula_with(problem: Problem, varying: list[str]) -> str | None:
     source = problem.source
     if source.formula is None:
         return None
-    return repartition(source._formula, varying, source.encoder.levels).text
+    return repartition(parse(source.formula), varying, source.encoder.levels).text
 
 
 def bic_table(self: SVCMResults) -> pd.DataFrame:
@@ -140,8 +151,34 @@ def _obstacle(problem: Problem) -> str | None:
     return f"The BIC is not defined for a model with {features}." if features else None
 
 
-def _advice(
-    problem: Problem, candidates: Candidates, evidence: Evidence, by_bic: Bools
+def _against_tests(
+    candidates: Candidates, evidence: Evidence, pvalues: Floats
+) -> list[str]:
+    """Explain why the Wald tests and the verdicts differ, if they do."""
+    members = candidates.members
+    # A factor has a test for each level, and so as many chances to pass one.
+    passed = pvalues < LEVEL / members.sum(axis=1)[candidates.term_of]
+    disputed = (members @ passed > 0) != evidence.varies
+    disputed &= members @ np.isfinite(pvalues) > 0
+    disputed[list(evidence.followed)] = False  # These have a note of their own.
+    if not disputed.any():
+        return []
+    note = (
+        f"F at the {LEVEL:.0%} level and the verdict differ on "
+        f"{candidates.listed(disputed)}. F leaves all other curves free, and looks for "
+        "any departure. The log BF takes the others as judged, looks for a smooth "
+        "curve of some size, and must beat odds that grow with the number of terms. "
+        "Choose the model by the verdict."
+    )
+    return [note]
+
+
+def _against_bic(
+    problem: Problem,
+    candidates: Candidates,
+    evidence: Evidence,
+    by_bic: Bools,
+    far_origin: bool,
 ) -> str:
     """Say which verdict to trust where they differ, and why."""
     disputed = by_bic != evidence.varies
@@ -151,12 +188,14 @@ def _advice(
         reason = f"it allows for {kind} dependence, which the BIC takes for variation"
         if not by_bic[disputed].all():
             reason = f"it allows for {kind} dependence, and the BIC does not"
-    elif effect > 1.5:
+    elif far_origin and by_bic[disputed].all():
+        reason = "its verdicts on slopes do not depend on where zero lies"
+    elif effect > 1.5 and by_bic[disputed].all():
         reason = (
             f"unequal error variances make these curves up to {effect:.1f} times as "
             "noisy as the BIC assumes"
         )
-    elif (np.abs(evidence.log_factors - evidence.threshold)[disputed] < 1).all():
+    elif evidence.close[disputed].all():
         reason = "it is right more often in simulations, though this is a close call"
     elif not by_bic[disputed].any():
         reason = "the BIC charges a gentle curve as much as a rough one, and misses it"
@@ -164,5 +203,5 @@ def _advice(
         reason = (
             "it refits the other terms when it holds one constant; the BIC does not"
         )
-    terms = ", ".join(candidates.named(disputed))
+    terms = candidates.listed(disputed)
     return f"The BIC and the robust rule differ on {terms}. Trust the latter: {reason}."

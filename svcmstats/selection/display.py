@@ -111,6 +111,7 @@ def _notes(selection: Selection) -> list[str]:
             "also mean that the data say too little.",
             f"Errors are {problem.series.sandwich.errors.describe()}. The design "
             "effect is a curve's variance under them, over its classical variance.",
+            *selection._evidence.notes(selection._candidates),
             score,
         ]
     else:

@@ -2,22 +2,28 @@
 
 The unpenalised series fit gives each curve's departure from a constant, with a normal
 error. Each term is weighed given the verdicts on the others, until none changes.
+Regressors are centred under a varying intercept, so that the verdicts on slopes do not
+depend on where a regressor's zero lies.
 """
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
+from scipy import special
 
 from svcmstats._types import Bools, Floats
 from svcmstats.problem import Problem
+from svcmstats.rows import FAR_FROM_ZERO
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.departures import Departures, Weighing
+from svcmstats.selection.origins import Origins
 
-# The log odds by which a slope must explain the data better than the intercept does
-# to take its place. They are long, since most indices have an effect of their own.
-SWAP_MARGIN = 4.0
+# Within this many standard deviations of zero, a regressor is as good as centred.
+NEAR_ZERO = 1e-9
+# Rounds of weighing beyond one for each term, in case the verdicts cycle.
+SPARE_ROUNDS = 6
 
 
 @dataclass(frozen=True)
@@ -28,11 +34,14 @@ class Evidence:
     ----------
     design_effects : ndarray of shape (terms,)
         The variance of each term's departure, relative to the classical one.
+    followed : dict
+        For each intercept that must vary, the varying terms far from zero that make it.
     """
 
     log_factors: Floats
     threshold: float
     design_effects: Floats
+    followed: dict[int, Bools] = field(default_factory=dict)
 
     @property
     def varies(self) -> Bools:
@@ -46,6 +55,28 @@ class Evidence:
         scores = np.append(0.0, np.abs(margins))
         return Ranking.sort(models, scores, "each term, given the others")
 
+    @property
+    def close(self) -> Bools:
+        """Which verdicts could easily have gone the other way."""
+        return np.abs(self.log_factors - self.threshold) < 1
+
+    def notes(self, candidates: Candidates) -> list[str]:
+        """Point out close calls, and intercepts that vary because slopes do."""
+        notes = [
+            f"{candidates.names[intercept]} must vary along with "
+            f"{candidates.listed(slopes)}, whose values lie far from zero. Otherwise "
+            "the index's own effect would be forced into the slopes."
+            for intercept, slopes in self.followed.items()
+        ]
+        close = self.close
+        close[list(self.followed)] = False
+        if close.any():
+            notes.append(
+                f"The verdict on {candidates.listed(close)} is a close call: the data "
+                "support either choice."
+            )
+        return notes
+
 
 def threshold_for(n_terms: int, nobs: int) -> float:
     """Return the log of the prior odds against a term's varying.
@@ -53,95 +84,55 @@ def threshold_for(n_terms: int, nobs: int) -> float:
     They grow with the number of terms, which are so many chances of a false find. They
     are lower in small samples, where a missed curve is the likelier mistake.
     """
-    return float(np.log1p(n_terms * min(nobs, 1000) / 250))
+    return float(np.log1p(n_terms * min((nobs / 160) ** 1.5, 2.5)))
 
 
 def weigh(problem: Problem, candidates: Candidates) -> Evidence:
-    """Find the evidence that each candidate varies.
+    """Find the evidence that each candidate varies."""
+    origins = Origins.from_rows(problem.rows, candidates)
+    found = Departures.from_series(problem.series, candidates.term_of, origins.means)
+    return judge(found, origins)
 
-    Slopes are judged first, with regressors centred under any varying intercept, so
-    that their verdicts do not depend on where a regressor's zero lies.
-    """
-    origins, term_of = _origins(problem), candidates.term_of
-    departures = Departures.from_series(problem.series, term_of, origins)
-    threshold = threshold_for(len(candidates.names), departures.nobs)
-    centred = _settle(departures, threshold)
-    log_factors, effects = centred.log_factors.copy(), centred.design_effects.copy()
-    for curve in np.flatnonzero(origins.any(axis=1)).tolist():
-        written = _judge_intercept(departures, centred, curve, origins, threshold)
-        new = written.log_factors != centred.log_factors
-        log_factors[new] = written.log_factors[new]
-        effects[new] = written.design_effects[new]
-    return Evidence(log_factors, threshold, effects)
+
+def judge(departures: Departures, origins: Origins) -> Evidence:
+    """Judge the slopes with their regressors centred, and then each intercept."""
+    term_of = departures.term_of
+    threshold = threshold_for(term_of.max() + 1, departures.nobs)
+    state = _settle(departures, threshold)
+    varies, followed = state.log_factors > threshold, {}
+    shares = _shares(state, varies, threshold)
+    for intercept, distances in origins.distances.items():
+        own, log_factors = np.arange(len(varies)) == intercept, state.log_factors
+        if (far := varies & (distances > FAR_FROM_ZERO)).any():
+            # The intercept is then an extrapolation, and no data can show it constant.
+            # Holding it so would only force the index's own effect into the slope.
+            followed[intercept] = far
+            log_factors[intercept] = log_factors[far | own].max()
+        elif (distances[varies] > NEAR_ZERO).any():
+            # Constant slopes stay centred, which changes nothing and keeps all digits.
+            moves = -origins.means * np.outer(own[term_of], varies[term_of])
+            state = departures.moved(moves).weigh(state, shares, own)
+    return Evidence(state.log_factors, threshold, state.design_effects, followed)
 
 
 def _settle(departures: Departures, threshold: float) -> Weighing:
     """Start from the terms that stand out unaided, then change one at a time."""
     state = departures.weigh_alone()
-    varies, seen = state.log_factors > threshold, set()
-    while len(varies) > 1 and varies.tobytes() not in seen:
-        seen.add(varies.tobytes())
-        state = departures.weigh(state, varies)
+    varies = state.log_factors > threshold
+    for _ in range(len(varies) + SPARE_ROUNDS if len(varies) > 1 else 0):
+        last = state.log_factors
+        state = departures.weigh(state, _shares(state, varies, threshold))
         regret = (state.log_factors - threshold) * np.where(varies, -1, 1)
-        varies[regret.argmax()] ^= regret.max() > 0
+        if regret.max() > 0:
+            varies[regret.argmax()] ^= True
+        elif (np.abs(state.log_factors - last) < 0.1 - regret / 2).all():
+            break  # No term is still moving fast enough to reach the threshold.
     return state
 
 
-def _judge_intercept(
-    departures: Departures,
-    state: Weighing,
-    curve: int,
-    origins: Floats,
-    threshold: float,
-) -> Weighing:
-    """Weigh an intercept of the model as written, given the slopes that vary."""
-    varies, term_of = state.log_factors > threshold, departures.term_of
-    terms, intercept = np.arange(len(varies)), term_of[curve]
-    means = origins[curve]
+def _shares(state: Weighing, varies: Bools, threshold: float) -> Floats:
+    """Return how much of its prior each term keeps while the others are weighed.
 
-    def written(slopes: Bools) -> Departures:
-        # Constant slopes stay centred, which changes nothing and keeps all digits.
-        moves = np.zeros_like(origins)
-        moves[curve] = -means * slopes[term_of]
-        return departures.moved(moves)
-
-    if means[varies[term_of]].any():
-        moved = written(varies)
-        state = moved.weigh(state, varies, terms == intercept)
-        if varies[intercept] and state.log_factors[intercept] <= threshold:
-            # The slopes have taken over its variation, and gain its evidence.
-            varies[intercept] = False
-            trial = moved.weigh(state, varies, varies)
-            return trial if (trial.log_factors[varies] > threshold).all() else state
-    if state.log_factors[intercept] <= threshold:
-        return state
-    # A slope far from zero and the intercept can each pass for the other. If one
-    # slope tells the whole story much better, it takes the intercept's place.
-    noise = np.bincount(departures.curve_of, departures.classical.diagonal())
-    reach = means**2 * noise / noise[curve]
-    rivals = ~varies & (np.bincount(term_of, (reach > 0.25) & (reach < 1e6)) > 0)
-    if not rivals.any():
-        return state
-    varies[intercept] = False
-    moved = written(varies | rivals)
-    trial = moved.weigh(state, varies, rivals)
-    best = np.where(rivals, trial.log_factors, -np.inf).argmax()
-    if trial.log_factors[best] < state.log_factors[intercept] + SWAP_MARGIN:
-        return state
-    varies[best], rivals[best], rivals[intercept] = True, False, True
-    trial = moved.weigh(trial, varies, rivals)
-    return trial if ((trial.log_factors > threshold) == varies).all() else state
-
-
-def _origins(problem: Problem) -> Floats:
-    """Return, in the row of each varying intercept, the means that it can absorb."""
-    x, weights = problem.design.x, problem.design.weights
-    index_of = np.array(problem.rows.index_of)
-    origins = np.zeros((len(x), len(x)))
-    ones = [c for c in np.flatnonzero(x[:, 0] == x[:, -1]) if (x[c] == x[c, 0]).all()]
-    if ones:
-        means = x.mean(axis=1) if weights is None else x @ weights / weights.sum()
-        for curve in ones:
-            origins[curve] = (index_of == index_of[curve]) * means / x[curve, 0]
-            origins[curve, curve] = 0
-    return origins
+    One that narrowly fails keeps some, lest its variation be credited to the others.
+    """
+    return np.where(varies, 1, special.expit(state.log_factors - threshold))

@@ -3,10 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy import special, stats
 
 import svcmstats as svcm
 from svcmstats.selection import factors
+from svcmstats.selection.selection import CRITERIA
 from tests.samples import INDICES, assert_close, sample
 
 FORMULA = "y ~ vc(1 + x + z1 + z2, u)"
@@ -44,19 +47,45 @@ def test_units_signs_and_order_change_nothing():
     assert_close(evidence(FORMULA, changed), evidence(FORMULA, data), 1e-5)
 
 
-@pytest.mark.parametrize("origin", [3, 100, 1e4])
-def test_the_intercept_is_that_of_the_model_as_written(origin):
+@pytest.mark.parametrize("origin", [1.5, 3, 100, 1e4])
+def test_an_intercept_can_be_constant_only_near_the_data(origin):
     data = sample(500)
     rng = np.random.default_rng(1)
     noise, wave = 0.5 * rng.normal(size=500), np.sin(2 * np.pi * data.u)
     data["x"] += origin
     for y, varying in [
-        (1 + (2 + wave) * data.x, ["x"]),
+        (1 + (2 + wave) * data.x, ["x"] if origin < 2 else ["Intercept", "x"]),
         (wave + 2 * data.x, ["Intercept"]),
         (wave * (data.x - origin), ["Intercept", "x"]),
     ]:
         found = svcm.from_formula(FORMULA, data.assign(y=y + noise)).select()
         assert found.varying == varying
+        explained = "must vary along with x" in found.summary().as_text()
+        assert explained == (origin > 2 and "x" in varying)
+
+
+@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@given(
+    st.lists(st.floats(-1e4, 1e4), min_size=3, max_size=3),
+    st.sampled_from([FORMULA, "y ~ 0 + vc(C(firm % 2) + x + z1 + z2, u)"]),
+)
+def test_no_slopes_evidence_depends_on_an_origin(origins, formula):
+    data, slopes = sample(), ["x", "z1", "z2"]
+    moved = data.assign(**(data[slopes] + origins))
+    assert_close(
+        evidence(formula, moved)[slopes], evidence(formula, data)[slopes], 1e-3
+    )
+
+
+def test_boston_keeps_the_effect_of_the_index_wherever_zero_lies():
+    slopes = ["CRIM", "RM", "TAX", "NOX", "PTRATIO", "AGE"]
+    formula = f"MEDV ~ vc(1 + {' + '.join(slopes)}, np.sqrt(LSTAT))"
+    data = svcm.datasets.boston.load()
+    centred = data.assign(**(data[slopes] - data[slopes].mean()))
+    found = [svcm.from_formula(formula, each).select() for each in (data, centred)]
+    assert found[0].varying == found[1].varying
+    assert found[0].varying[0] == "Intercept"
+    assert_close(found[0].terms.evidence, found[1].terms.evidence, 1e-5)
 
 
 def test_a_column_of_ones_is_an_intercept_under_any_name():
@@ -135,3 +164,36 @@ def test_a_jump_in_one_curve_does_not_spill_into_others(n):
     data = sample(n)
     data["y"] += 5 * data.x * (data.u > 0.37)
     assert svcm.from_formula(FORMULA, data).select().varying == ["Intercept", "x"]
+
+
+def applied(kind):
+    """A sample in which only x's coefficient varies, and the model's keywords."""
+    rng = np.random.default_rng(4)
+    data = sample(1000).eval("z1 = z2 + 5\ninstrument = x")
+    e, shock = rng.normal(size=(2, 1000))
+    if kind == "instruments":
+        data["x"], e = data.x + shock, e + shock
+    signal = np.sin(2 * np.pi * data.u) * data.x + 0.3 * data.z2
+    y, keywords = {
+        "fixed effects": (signal + e + data.firm, {"absorb": "firm"}),
+        "instruments": (signal + e, {"endogenous": "x", "instruments": "instrument"}),
+        "a family": (1 * (signal + e > 0), {"family": "probit"}),
+        "a quantile": (signal + e, {"quantile": 0.7}),
+    }[kind]
+    return data.assign(y=y), keywords
+
+
+@pytest.mark.parametrize(
+    "kind", ["fixed effects", "instruments", "a family", "a quantile"]
+)
+def test_applied_models(kind):
+    data, keywords = applied(kind)
+    model = svcm.from_formula("y ~ vc(1 + x + z1, u)", data, **keywords)
+    found = model.select()
+    assert found.formula == "y ~ vc(x, u) + z1"
+    expected = svcm.from_formula(found.formula, data, **keywords).fit()
+    assert_close(found.fit().params, expected.params)
+    assert_close(found.fit().bse, expected.bse)
+    for criterion in CRITERIA[1:]:
+        with pytest.raises(svcm.exceptions.OptionError, match=f"{kind}.*'robust'"):
+            model.select(criterion)

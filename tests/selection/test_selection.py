@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 
 import svcmstats as svcm
 from svcmstats.exceptions import IdentificationError, OptionError
@@ -32,14 +33,28 @@ def test_a_clear_case(criterion):
     assert pickle.loads(pickle.dumps(found)).table.equals(found.table)
 
 
-@every_criterion
+def linear_models(count):
+    data, noises = sample(500), np.random.default_rng(5).normal(size=(count, 500))
+    return [svcm.from_formula(FORMULA, data.assign(y=data.x + e)) for e in noises]
+
+
+@pytest.mark.parametrize("criterion", [c for c in CRITERIA if c != "simplified_cv"])
 def test_nothing_varies(criterion):
-    data, noises = sample(500), np.random.default_rng(5).normal(size=(10, 500))
-    models = [svcm.from_formula(FORMULA, data.assign(y=data.x + e)) for e in noises]
-    linear = [x for model in models if not (x := model.select(criterion)).varying]
-    assert len(linear) >= (9 if criterion == "robust" else 5)
+    found = [model.select(criterion) for model in linear_models(10)]
+    linear = [each for each in found if not each.varying]
+    # At the widest bandwidth, which flat curves favour, the paper's penalties charge a
+    # chi-square of only 5 to 6 for a curve, so one of three often gets through.
+    assert len(linear) >= (9 if criterion == "robust" else 6)
     assert linear[0].formula == "y ~ x + z1 + z2"
     assert linear[0].fit().method == "linear"
+
+
+def test_plain_cross_validation_overfits_as_aic_does():
+    # In so wide a window a curve is a line, which leave-one-out error keeps if its
+    # chi-square exceeds 2. All three needless lines go with probability 0.84 ** 3.
+    found = [model.select("simplified_cv", bw=5.0) for model in linear_models(150)]
+    linear = sum(not each.varying for each in found)
+    assert stats.binomtest(linear, 150, stats.chi2.cdf(2, 1) ** 3).pvalue > 0.001
 
 
 @every_criterion
@@ -198,7 +213,7 @@ def test_diagnostics_agree_with_select():
 def test_diagnostics_say_which_bic_they_use(formula, options, note):
     found = diagnose(svcm.from_formula(formula, sample()).fit(**options))
     assert found.bic_varying == found.varying == ["Intercept", "x"]
-    assert note in found.notes[0]
+    assert note in " ".join(found.notes)
 
 
 def test_diagnostics_say_which_verdict_to_trust():
@@ -212,7 +227,19 @@ def test_diagnostics_say_which_verdict_to_trust():
         model.fit(bw=0.05, cov_type="cluster", cov_kwds={"groups": "firm"})
     )
     assert (found.bic_varying, found.varying) == (["Intercept"], [])
-    assert "Trust the latter: it allows for clustered dependence" in found.notes[0]
+    assert "Trust the latter: it allows for clustered dependence" in found.notes[-1]
+
+
+def test_the_summary_names_each_term_whose_test_and_verdict_differ():
+    formula = "MEDV ~ vc(1 + CRIM + RM + TAX + NOX + PTRATIO + AGE, np.sqrt(LSTAT))"
+    results = svcm.from_formula(formula, svcm.datasets.boston.load()).fit()
+    text = " ".join(results.summary().as_text().split())
+    named = text.split("the verdict differ on ")[1].split(".")[0]
+    rejected = results.test_curves().pvalue.to_numpy() < 0.05
+    differ = rejected != diagnose(results).varies
+    slopes = ["CRIM", "RM", "TAX", "NOX", "PTRATIO", "AGE"]
+    assert [slope in named for slope in slopes] == list(differ[1:])
+    assert "TAX" in named
 
 
 @pytest.mark.parametrize("n", [8, 10, 15, 25])
