@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
@@ -90,6 +91,12 @@ class Features:
     def n_local(self) -> int:
         """The number of local features of a row."""
         return len(self.x) * self.basis.size
+
+    @cached_property
+    def panel(self) -> Ints:
+        """Each row's panel; looking it up is quicker than searching out of order."""
+        starts = self.basis.starts
+        return locate(starts, self.u).astype(np.min_scalar_type(len(starts)))
 
     def walk(
         self, multiplier: Floats | None = None, part: slice = slice(None)
@@ -200,7 +207,7 @@ class PanelInfluence:
         scale = multiplier[rows]
         sums = _group_sums(features.dense(rows) * scale, bounds) @ self.dense
         u = features.u[rows]
-        panel = locate(features.basis.starts, u)
+        panel = features.panel[rows].astype(np.intp)
         functions = np.ascontiguousarray(features.basis.evaluate(u, panel).T)
         columns = (panel[:, None] * size + np.arange(size)).ravel()
         shape = len(bounds) - 1, len(features.basis.starts) * size

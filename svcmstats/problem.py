@@ -66,6 +66,8 @@ class Problem:
         """Check the model, and take the safe error model for it."""
         outcome = Outcome.read(family, quantile)
         check_features(source.design, outcome)
+        if outcome.family and source.design.absorbed:
+            source = source.without_zero_levels()
         problem = cls(*read_errors(source, None, None), outcome)
         problem.layers.check()
         return problem

@@ -8,19 +8,18 @@ cross products follow from W's own and from its sums by level.
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from svcmstats._types import Floats, Ints
-from svcmstats.applied.absorber import Absorber
+from svcmstats.applied.absorber import Absorber, cross_counts
 from svcmstats.applied.identification import lines, lost_terms
 from svcmstats.design import Design
 from svcmstats.exceptions import IdentificationError
 from svcmstats.inference.covariance import group_scores
 from svcmstats.inference.errors import Groups
-from svcmstats.influence import Influence
+from svcmstats.influence import PanelInfluence
 from svcmstats.moments import row_slices
 from svcmstats.rows import Rows
 from svcmstats.spline.regression import Regression
@@ -31,47 +30,58 @@ LEVERAGE_BUDGET = 2e9
 
 
 @dataclass(frozen=True, eq=False)
-class LevelSums:
-    """The sums of W over the rows that share a fold and a level of one factor.
+class Cells:
+    """The sets of rows that share a fold and a level of one factor.
 
     Attributes
     ----------
-    cells : Groups
-        Those sets of rows, in order of fold.
-    levels : ndarray of int
-        The level of each cell.
-    edges : ndarray of int
-        Where each fold's cells begin, and where the last one's end.
+    levels, folds : ndarray of int
+        Those of each cell.
     """
 
-    cells: Groups
+    groups: Groups
     levels: Ints
-    edges: Ints
-    sums: Floats
+    folds: Ints
 
     @classmethod
-    def collect(
-        cls, raw: Influence, factor: Groups, multiplier: Floats, folds: Ints | None
-    ) -> LevelSums:
-        """Read the rows once."""
-        cells, levels = factor, np.arange(factor.count)
-        edges = np.array([0, factor.count])
-        if folds is not None:
-            flat = folds.astype(np.intp) * factor.count + factor.codes
-            occurs = np.bincount(flat) > 0
-            present = np.flatnonzero(occurs)
-            cells = Groups("", (occurs.cumsum() - 1)[flat], len(present))
-            levels = present % factor.count
-            edges = np.searchsorted(present, np.arange(folds.max() + 2) * factor.count)
-        sums, start = np.empty((cells.count, raw.size)), 0
-        for scores in group_scores(raw, multiplier, cells):
-            sums[start : (start := start + len(scores))] = scores
-        return cls(cells, levels, edges, sums)
+    def split(cls, factor: Groups, folds: Ints | None) -> Cells:
+        """Find the cells that have rows; a factor within the folds keeps its levels."""
+        levels = np.arange(factor.count)
+        if folds is None:
+            return cls(factor, levels, 0 * levels)
+        count = folds.max() + 1
+        flat = factor.codes.astype(np.intp) * count + folds
+        occurs = np.bincount(flat) > 0
+        present = np.flatnonzero(occurs)
+        if len(present) > factor.count:
+            factor = Groups("", (occurs.cumsum() - 1)[flat], len(present))
+        return cls(factor, *np.divmod(present, count))
 
-    def by_level(self, count: int) -> Floats:
+    def sums(self, raw: PanelInfluence, multiplier: Floats) -> Floats:
+        """Sum the multiplied rows of W over each cell."""
+        features, cells = raw.features, self.groups
+        if cells.count * len(features.basis.starts) * 16 > len(multiplier):
+            sums, start = np.empty((cells.count, raw.size)), 0
+            for scores in group_scores(raw, multiplier, cells):
+                sums[start : (start := start + len(scores))] = scores
+            return sums
+        # Few cells can all be summed at once, from rows that stay in their order.
+        local, dense = raw.pull(np.eye(raw.size))
+        by_panel = np.zeros((*local.shape[:2], cells.count))
+        overall = np.zeros((len(dense), cells.count))
+        for block, expanded, others in features.walk(multiplier):
+            codes = cells.codes[block.rows]
+            for total, column in zip(overall, others, strict=True):
+                total += np.bincount(codes, column, cells.count)
+            for panel, own in block.segments:
+                for total, column in zip(by_panel[panel], expanded, strict=True):
+                    total += np.bincount(codes[own], column[own], cells.count)
+        return np.tensordot(by_panel, local, ([0, 1], [0, 1])) + overall.T @ dense
+
+    def by_level(self, sums: Floats) -> Floats:
         """Add up the folds."""
-        adder = np.ones(len(self.levels)), self.levels, np.arange(len(self.levels) + 1)
-        return sparse.csc_matrix(adder, (count, len(self.levels))) @ self.sums
+        starts = np.flatnonzero(np.diff(self.levels, prepend=-1))
+        return sums if len(starts) == len(sums) else np.add.reduceat(sums, starts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +94,7 @@ class ProjectedInfluence:
         A, the effects of each column of W.
     """
 
-    raw: Influence
+    raw: PanelInfluence
     absorber: Absorber
     effects: Floats
 
@@ -96,35 +106,34 @@ class ProjectedInfluence:
     def gram(self, multiplier: Floats) -> Floats:
         """Sum the outer products of the vectors, each times its multiplier."""
         scale = multiplier**2 * self.absorber.roots
-        sums = [
-            LevelSums.collect(self.raw, f, scale, None) for f in self.absorber.factors
-        ]
-        return (
-            self.raw.gram(multiplier)
-            - self.removed(sums, scale * self.absorber.roots)[0]
-        )
+        cells = [Cells.split(factor, None) for factor in self.absorber.factors]
+        sums = [each.sums(self.raw, scale) for each in cells]
+        removed = self.removed(cells, sums, scale * self.absorber.roots)
+        return self.raw.gram(multiplier) - removed[0]
 
-    def removed(self, by_factor: list[LevelSums], weights: Floats) -> Floats:
+    def removed(
+        self, by_factor: list[Cells], sums: list[Floats], weights: Floats
+    ) -> Floats:
         """Return what projection takes from each fold's cross products."""
         absorber = self.absorber
-        halves = np.zeros((len(by_factor[0].edges) - 1, self.size, self.size))
-        for position, found in enumerate(by_factor):
-            rows, bounds = found.cells.layout
-            own, sizes = (
-                self.effects[absorber.places[position]],
-                np.bincount(found.cells.codes, weights),
-            )
-            for fold, half in enumerate(halves):
-                cells = slice(*found.edges[fold : fold + 2])
-                ends = bounds[cells.start : cells.stop + 1]
-                within = rows[ends[0] : ends[-1]]
-                effects = own[found.levels[cells]]
-                net = found.sums[cells] - effects * (sizes[cells, None] / 2)
-                for other in range(position + 1, len(by_factor)):
-                    net -= self._effect_sums(
-                        other, within, ends - ends[0], weights[within]
-                    )
-                half += effects.T @ net
+        parts = [self.effects[place] for place in absorber.places]
+        halves = np.zeros((by_factor[0].folds.max() + 1, self.size, self.size))
+        for position, cells in enumerate(by_factor):
+            codes, count = cells.groups.codes, cells.groups.count
+            sizes = np.bincount(codes, weights)
+            later = list(zip(absorber.factors, parts, strict=True))[position + 1 :]
+            links = [
+                (cross_counts(cells.groups, factor, weights), effects)
+                for factor, effects in later
+            ]
+            for part in row_slices(count, self.size):
+                own = parts[position][cells.levels[part]]
+                net = sums[position][part] - own * (sizes[part, None] / 2)
+                for counts, effects in links:
+                    net -= counts[part] @ effects
+                for fold in np.unique(cells.folds[part]):
+                    within = cells.folds[part] == fold
+                    halves[fold] += own[within].T @ net[within]
         return halves + halves.transpose(0, 2, 1)
 
     def sums(self, rows: Ints, bounds: Ints, multiplier: Floats) -> Floats:
@@ -156,7 +165,7 @@ class AbsorbedRegression(Regression):
 
     def __init__(self, system: System, absorber: Absorber) -> None:
         super().__init__(system.tightened())
-        self.absorber = absorber
+        self.absorber, self._plain = absorber, Regression(system)
         self._projected: ProjectedInfluence | None = None
         self._grams: Floats | None = None
 
@@ -174,28 +183,27 @@ class AbsorbedRegression(Regression):
         return self.system.rows.nobs - self.absorber.rank
 
     def reuse(self, earlier: Regression) -> None:
-        """Take over nothing: each system here has its own panels."""
+        """Take over the moments of the rows before projection."""
+        assert isinstance(earlier, AbsorbedRegression)
+        self._plain.reuse(earlier._plain)
 
-    @cached_property
+    @property
     def raw_gram(self) -> Floats:
         """The cross products of (B, y) before projection."""
-        return super().grams(self._folds).sum(axis=0)
+        return self._plain.grams(self._folds).sum(axis=0)
 
     def grams(self, folds: Ints | None = None) -> Floats:
         """Return the projected rows' cross products for each fold."""
         if self._grams is not None and np.array_equal(folds, self._folds):  # type: ignore[arg-type]
             return self._grams
         raw, absorber = self.system.influence, self.absorber
-        sums = [
-            LevelSums.collect(raw, f, absorber.roots, folds) for f in absorber.factors
-        ]
+        cells = [Cells.split(factor, folds) for factor in absorber.factors]
+        sums = [each.sums(raw, absorber.roots) for each in cells]
         if self._projected is None:
-            pairs = zip(sums, absorber.factors, strict=True)
-            totals = np.vstack([found.by_level(f.count) for found, f in pairs])
+            totals = np.vstack(list(map(Cells.by_level, cells, sums)))
             self._projected = ProjectedInfluence(raw, absorber, absorber.solve(totals))
-        self._grams = super().grams(folds) - self._projected.removed(
-            sums, absorber.weights
-        )
+        removed = self._projected.removed(cells, sums, absorber.weights)
+        self._grams, self._folds = self._plain.grams(folds) - removed, folds
         return self._grams
 
     def fitted(self, coefficients: Floats, folds: Ints | None = None) -> Floats:
@@ -261,7 +269,7 @@ def check_absorbed(design: Design, rows: Rows, absorber: Absorber) -> None:
         )
     totals = np.column_stack([absorber.totals(column) for column in columns])
     gram = columns @ columns.T
-    left = gram - totals.T @ absorber.solve(totals)
+    left = gram - totals.T @ absorber.solve(totals.copy())
     if names := lost_terms(design, owners, gram, left):
         one = len(names) == 1
         raise IdentificationError(

@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import combinations, pairwise
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -17,6 +18,7 @@ from scipy import sparse
 from svcmstats._types import Floats, Ints
 from svcmstats.exceptions import ConvergenceWarning, warn
 from svcmstats.inference.errors import N_FOLDS, Groups
+from svcmstats.moments import row_slices
 from svcmstats.rows import Rows
 
 # The most levels, beside the largest factor's, that are solved for densely.
@@ -51,12 +53,12 @@ class Absorber:
         first, *others = self.factors
         self._split = first.count
         if others:
-            shape = rows.nobs, len(self.sizes) - first.count
-            rest = _indicators(self._codes(1) - first.count, self.roots, shape[1])
-            lead = _indicators(first.codes[:, None], self.roots, first.count)
-            self._links, self._inner = (lead.T @ rest).tocsr(), rest.T @ rest
-            if self._links.nnz * 8 > first.count * shape[1]:
-                self._links = self._links.toarray()
+            self._links = _join(
+                [[cross_counts(first, f, self.weights) for f in others]]
+            )
+            self._inner = _join(
+                [[cross_counts(f, g, self.weights) for g in others] for f in others]
+            )
 
     def totals(self, column: Floats) -> Floats:
         """Return ``F' @ column``."""
@@ -64,16 +66,18 @@ class Absorber:
         return np.hstack([np.bincount(f.codes, weighted) for f in self.factors])
 
     def solve(self, totals: Floats) -> Floats:
-        """Return the effects of the columns whose `totals` are given."""
-        split, flat = self._split, totals.reshape(len(totals), -1)
-        effects = flat / self.sizes[:, None]
-        if len(self.factors) > 1:
-            left = flat[split:] - self._links.T @ effects[:split]
-            dense = self._dense_inverse
-            effects[split:] = self._iterate(left) if dense is None else dense[0] @ left
-            effects[:split] -= self._links @ effects[split:] / self.sizes[:split, None]
+        """Turn the `totals` of some columns into their effects, in place."""
+        effects = totals.reshape(len(totals), -1)
+        first, rest = np.split(effects, [self._split])
+        sizes, level = self.sizes[: self._split, None], first.sum(axis=0)
+        first /= sizes
+        if len(rest):
+            left, dense = rest - self._links.T @ first, self._dense_inverse
+            rest[:] = self._iterate(left) if dense is None else dense[0] @ left
+            for part in row_slices(len(first), first.shape[1]):
+                first[part] -= self._links[part] @ rest / sizes[part]
         if self.keeps_level:
-            effects[:split] -= flat[:split].sum(axis=0) / self.weights.sum()
+            first -= level / sizes.sum()
         return effects.reshape(totals.shape)
 
     def expand(self, effects: Floats, part: slice = slice(None)) -> Floats:
@@ -126,8 +130,7 @@ class Absorber:
             more *= 1 - own
             more *= (self.rank + self.keeps_level - self._split) / more.sum()
             return np.minimum(own + more, 1) - shared
-        inverse, means = self._dense_inverse[0], self._links / sizes[:, None]
-        means = means.toarray() if sparse.issparse(means) else np.asarray(means)
+        inverse, means = self._dense_inverse[0], _dense(self._links) / sizes[:, None]
         pulled = means @ inverse
         more = np.einsum("gi,gi->g", pulled, means)[first]
         for each in codes:
@@ -144,7 +147,7 @@ class Absorber:
         if self._inner.shape[0] > DENSE_LEVELS:
             return None
         means = sparse.diags(1 / self.sizes[: self._split]) @ self._links
-        left = np.asarray(self._inner.toarray() - self._links.T @ means)
+        left = _dense(self._inner) - _dense(self._links.T @ means)
         scale = self.sizes[self._split :, None] ** -0.5
         values, vectors = np.linalg.eigh(scale * left * scale.T)
         root = scale * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
@@ -179,11 +182,25 @@ class Absorber:
         return effects
 
 
-def _indicators(codes: Ints, values: Floats, count: int) -> sparse.csr_matrix:
-    """Return the dummies of codes with shape (n, factors), times each row's value."""
-    nobs, width = codes.shape
-    parts = values.repeat(width), codes.ravel(), np.arange(nobs + 1) * width
-    return sparse.csr_matrix(parts, (nobs, count))
+def cross_counts(first: Groups, second: Groups, weights: Floats) -> Any:
+    """Sum the weights by two factors' levels: densely, unless most sums are empty."""
+    shape = first.count, second.count
+    if shape[0] * shape[1] > 4 * len(weights):
+        return sparse.csr_array((weights, (first.codes, second.codes)), shape)
+    flat = first.codes.astype(np.intp) * second.count + second.codes
+    return np.bincount(flat, weights, shape[0] * shape[1]).reshape(shape)
+
+
+def _join(blocks: list[list[Any]]) -> Any:
+    """Join blocks into one matrix, which is sparse if any of them is."""
+    if any(sparse.issparse(each) for row in blocks for each in row):
+        blocks = [[sparse.csr_array(each) for each in row] for row in blocks]
+        return sparse.csr_array(sparse.bmat(blocks))
+    return np.block(blocks)
+
+
+def _dense(matrix: Any) -> Floats:
+    return matrix.toarray() if sparse.issparse(matrix) else matrix
 
 
 def _components(first: Groups, second: Groups) -> int:

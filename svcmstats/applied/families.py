@@ -80,8 +80,8 @@ class Deviance(Loss):
         if against.max() > 1e-4 * np.abs(step).max():
             return
         rows, design = system.rows, self.design
-        sizes = [np.abs(moves[place]).max() for place in system.places]
-        sizes = np.append(sizes, np.abs(moves[system.constant_place]))
+        by_curve = [np.abs(moves[place]).max() for place in system.places]
+        sizes = np.append(by_curve, np.abs(moves[system.constant_place]))
         varied = [np.ptp(x) > 0 for x in (*design.x, *design.z)]
         involved = sizes > 0.15 * sizes.max()
         named = np.flatnonzero(

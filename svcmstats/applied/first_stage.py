@@ -118,7 +118,7 @@ def measure_strengths(
     if cuts is None:
         cuts = 1 if rows.nobs < 90 else 3 if rows.nobs < 10_000 else 5
     for column in np.flatnonzero(design.is_endogenous).tolist():
-        starts = np.empty(0)
+        starts: Floats = np.empty(0)
         if column < rows.n_curves:
             index = rows.index_of[column]
             starts = _read_cuts(cuts, design.indices[index], rows.spreads[index].values)

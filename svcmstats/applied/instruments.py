@@ -149,7 +149,7 @@ class InstrumentedRegression(Regression):
     ) -> Smoothed:
         """Alternate the choice of lambdas with the pilot that gives the residuals."""
         gram = self.joint.grams(folds).sum(axis=0)
-        pilot = np.zeros(self.system.size)
+        pilot: Floats = np.zeros(self.system.size)
         projected = self.project(gram, np.ones(self.system.size, dtype=bool))
         for _ in range(3 if penalties is None else 1):
             self._set_stage(projected, pilot)

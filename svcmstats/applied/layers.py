@@ -136,4 +136,4 @@ class Layers:
         tolerance = max(1e-4 * rows.nobs, 0.1)
         search = Reweighted(system, loss, loss.start(), self.absorb, tolerance)
         search.smooth(choose)
-        return loss, search.predictor
+        return loss, search.current

@@ -41,7 +41,7 @@ class Outcome:
     def read(cls, family: Any, quantile: Any) -> Outcome:
         """Check the two keywords."""
         if quantile is not None:
-            if not (isinstance(quantile, Real) and 0 < quantile < 1):
+            if not (isinstance(quantile, Real) and 0 < float(quantile) < 1):
                 raise OptionError(
                     f"quantile={quantile!r} is not valid. Give one number between 0 "
                     "and 1, such as 0.5 for the median; plot_quantiles draws several."

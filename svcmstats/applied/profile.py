@@ -282,13 +282,24 @@ def fit_profile(
     return ProfileFit(**shared, curves_alone=alone, profile=profile)
 
 
-def validation_scores(space: Compressed, kernel: Kernel, widths: Floats) -> Floats:
-    """Return the cross-validation score of each width."""
+def validation_scores(
+    space: Compressed, kernel: Kernel, widths: Floats, hasty: bool = False
+) -> Floats:
+    """Return each width's cross-validation score.
+
+    If `hasty`, the widths fall, and those wider than the first dip are not scored.
+    """
     rows, spread = space.rows, space.rows.spreads[0]
     cell = widths.min() * (0.5 if kernel.compact else 2.5)
     moments = space.moments(Mesh.regular(spread, cell, 6 if kernel.compact else 8, 8))
-    bandwidths = (Bandwidth(kernel, w, spread).widened(rows.n_curves) for w in widths)
-    return np.array([Profile(space, moments, each).score() for each in bandwidths])
+    scores = np.full(len(widths), np.inf)
+    for position in reversed(range(len(widths))):
+        bandwidth = Bandwidth(kernel, widths[position], spread).widened(rows.n_curves)
+        scores[position] = Profile(space, moments, bandwidth).score()
+        # A rise worth this many parameters is not undone further on.
+        if hasty and scores[position] > scores.min() * (1 + 100 / rows.nobs):
+            break
+    return scores
 
 
 def cross_validate(spaces: Compressions, kernel: Kernel) -> tuple[Bandwidth, Search]:
@@ -302,7 +313,7 @@ def cross_validate(spaces: Compressions, kernel: Kernel) -> tuple[Bandwidth, Sea
         resolved = spread.width / panels / 3
         narrowest = min(max(resolved, least) * kernel.equivalent, widest)
         widths = widest * 2 ** -np.arange(0, np.log2(widest / narrowest) + 1e-6, 0.5)
-        scores = validation_scores(space, kernel, widths)
+        scores = validation_scores(space, kernel, widths, hasty=rows.nobs > 20_000)
         best = int(scores.argmin())
         if best < len(widths) - 1 or resolved <= least or panels == most:
             break

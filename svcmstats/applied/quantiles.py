@@ -85,7 +85,7 @@ def fit_pilot(system: System, quantile: float, choose: Chooser) -> tuple[Loss, F
         density = float(np.mean(_kernel(y - predictor, width * spreads)))
         loss = CheckLoss(y, quantile, weights, width * spreads, density, 1 / spreads)
         search = Reweighted(system, loss, predictor, tolerance=1.0)
-        found, predictor = search.smooth(choose), search.predictor
+        found, predictor = search.smooth(choose), search.current
         if width > 0.75 * last:
             break
         last = width

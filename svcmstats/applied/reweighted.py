@@ -110,8 +110,8 @@ class Reweighted(Regression):
 
     Attributes
     ----------
-    predictor : ndarray of shape (n,)
-        Where the search starts, and after `smooth` where it ended.
+    current : ndarray of shape (n,)
+        The predictor at which the search starts, and after `smooth` has ended.
     tolerance : float
         The squared length, in standard errors, of a step small enough to stop at.
     """
@@ -125,13 +125,13 @@ class Reweighted(Regression):
         tolerance: float | None = None,
     ) -> None:
         super().__init__(system.tightened())
-        self.loss, self.predictor, self.inner = loss, predictor, inner
+        self.loss, self.current, self.inner = loss, predictor, inner
         self.tolerance = tolerance or np.clip(1e-13 * system.rows.nobs**2, 1e-10, 1e-3)
 
     def reuse(self, earlier: Regression) -> None:
         """Start from the fit on coarser bases."""
         assert isinstance(earlier, Reweighted)
-        self.predictor = earlier.predictor
+        self.current = earlier.current
 
     def smooth(
         self,
@@ -147,7 +147,7 @@ class Reweighted(Regression):
             used = folds if choosing else None
             found, noise = self._regress(choose, found, choosing, choosing, used)
             proposed = found.solution.coefficients
-            step = found.regression.predictor(proposed) - self.predictor
+            step = found.regression.predictor(proposed) - self.current
             length = np.sum((step * found.regression.system.rows.roots) ** 2) / noise
             small = length < self.tolerance or np.abs(step).max() < 1e-9
             if coefficients is not None and np.abs(step).max() > 0.05:
@@ -156,7 +156,7 @@ class Reweighted(Regression):
                 if count > 4:
                     self.loss.check_step(step, proposed - coefficients, self.system)
             if small and not (choosing and self.loss.information is not None):
-                self.predictor, converged = self.predictor + step, True
+                self.current, converged = self.current + step, True
                 break
             coefficients, moved = self._advance(step, coefficients, found)
             if not moved and not choosing:  # no descent is left above rounding
@@ -178,7 +178,7 @@ class Reweighted(Regression):
         folds: Ints | None,
     ) -> tuple[Smoothed, float]:
         """Solve the working regression, at new lambdas or at the `last` ones."""
-        working = Linearised.around(self.system.rows, self.loss, self.predictor, steady)
+        working = Linearised.around(self.system.rows, self.loss, self.current, steady)
 
         def calibrated(criteria: Criteria) -> tuple[Floats, Search]:
             if last is None or choosing:
@@ -200,13 +200,13 @@ class Reweighted(Regression):
         loss, proposed = self.loss, found.solution.coefficients
         penalty, before = found.solution.penalties.sum(axis=0), np.inf
         if coefficients is not None:
-            before = loss.total(self.predictor) + penalty @ coefficients**2
+            before = loss.total(self.current) + penalty @ coefficients**2
         for share in 0.5 ** np.arange(30):
             trial = proposed
             if coefficients is not None:
                 trial = coefficients + share * (proposed - coefficients)
-            predictor = self.predictor + share * step
+            predictor = self.current + share * step
             if loss.total(predictor) + penalty @ trial**2 < before:
-                self.predictor = predictor
+                self.current = predictor
                 return None if coefficients is None and share < 1 else trial, True
         return coefficients, False

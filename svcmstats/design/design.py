@@ -70,7 +70,7 @@ class Design:
     n_dropped : int
         Rows left out for a missing value or a zero weight.
     n_singletons : int
-        Further rows left out for being alone in a level of an `absorbed` factor.
+        Further rows left out because an effect of `absorbed` would fit them exactly.
     offset : ndarray of shape (n,) or None
     endogenous : tuple of str
         The terms that need instruments, as in ``Curve.term``.

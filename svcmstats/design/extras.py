@@ -187,7 +187,7 @@ class Absorbed:
             ]
             flat = np.ravel_multi_index(parts, [len(each) for each in self.levels])
             codes = pd.Index(self.cells).get_indexer(flat)
-            if unseen := np.count_nonzero(codes < 0):
+            if unseen := int(np.count_nonzero(codes < 0)):
                 raise DataError(
                     f"{self.term.name} has a new combination in {count(unseen, 'row')}."
                 )
@@ -197,21 +197,26 @@ class Absorbed:
         return codes
 
 
-def find_singletons(factors: Sequence[Factor]) -> Bools | None:
-    """Mark the rows alone in a level, also once others have gone; None if none is."""
-    sizes = [np.bincount(factor.codes) for factor in factors]
-    if all(each.min() > 1 for each in sizes):
+def find_fitted_exactly(factors: Sequence[Factor], counts: Any = None) -> Bools | None:
+    """Mark the rows that their effects alone would fit; None if there are none.
+
+    They are alone in a level, perhaps once others have gone, or in a level whose
+    `counts` are all zero.
+    """
+    if not factors:
         return None
-    alone = np.zeros(len(factors[0].codes), dtype=bool)
-    while any((each == 1).any() for each in sizes):
-        new = np.any(
-            [(s == 1)[f.codes] for s, f in zip(sizes, factors, strict=True)], 0
-        )
-        new &= ~alone
-        alone |= new
-        for each, factor in zip(sizes, factors, strict=True):
-            each -= np.bincount(factor.codes[new], minlength=len(each))
-    return alone
+    kept = np.ones(len(factors[0].codes), dtype=bool)
+    while True:
+        exact = np.zeros_like(kept)
+        for factor in factors:
+            idle = np.bincount(factor.codes, kept) == 1
+            if counts is not None:
+                idle |= np.bincount(factor.codes, kept & (counts != 0)) == 0
+            if idle.any():
+                exact |= idle[factor.codes] & kept
+        if not exact.any():
+            return None if kept.all() else ~kept
+        kept &= ~exact
 
 
 def evaluate_new(

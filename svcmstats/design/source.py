@@ -23,7 +23,7 @@ from svcmstats.design.extras import (
     Absorbed,
     Extras,
     evaluate_new,
-    find_singletons,
+    find_fitted_exactly,
 )
 from svcmstats.design.formula import Formula, parse
 from svcmstats.design.grouping import code_factor
@@ -71,6 +71,7 @@ class Source:
 
     design: Design
     encoder: Encoder
+    _drops_zeros = False
 
     def __init__(
         self,
@@ -170,21 +171,20 @@ class Source:
         columns = [self._table.read(spec, role, self._keep) for spec in specs]
         for name, values in columns:
             rows.drop_missing(name, values)
-        source = self
-        if rows.keep is not self._keep:
-            weights = self.design.weights
-            if weights is not None and self._keep is not None:
-                weights = np.zeros(len(self._table))
-                weights[self._keep] = self.design.weights
-            expressions = {c: e.forget() for c, e in self.encoder.expressions.items()}
-            source = copy(self)
-            source._extra_expressions = {
-                code: each.forget() for code, each in self._extra_expressions.items()
-            }
-            expressions[self._response.code] = self._response
-            source._build(expressions, rows, weights, self.design.n_singletons)
+        source = self if rows.keep is self._keep else copy(self)._rebuild(rows)
         factors = [code_factor(name, rows.take(v), time) for name, v in columns]
         return source, factors
+
+    def without_zero_levels(self) -> Source:
+        """Drop, now and in later changes, absorbed levels with no positive response.
+
+        In a multiplicative model their effects are zero, and fit them exactly.
+        """
+        source = copy(self)
+        source._drops_zeros = True
+        if find_fitted_exactly(self.design.absorbed, self.design.y) is None:
+            return source
+        return source._rebuild(Rows(self._table, self._missing, self._keep))
 
     def with_varying(self, terms: Sequence[str]) -> Source:
         """Return the model of the same rows in which exactly these terms vary.
@@ -229,6 +229,20 @@ class Source:
         """Collect the arguments of `encode`."""
         return Table(*args, **named)
 
+    def _rebuild(self, rows: Rows) -> Source:
+        """Build this copy again, as if only `rows` had ever been there."""
+        weights = self.design.weights
+        if weights is not None and self._keep is not None:
+            weights = np.zeros(len(self._table))
+            weights[self._keep] = self.design.weights
+        expressions = {c: e.forget() for c, e in self.encoder.expressions.items()}
+        self._extra_expressions = {
+            code: each.forget() for code, each in self._extra_expressions.items()
+        }
+        expressions[self._response.code] = self._response
+        self._build(expressions, rows, weights, self.design.n_singletons)
+        return self
+
     def _build(
         self,
         expressions: Mapping[str, Expression],
@@ -246,11 +260,12 @@ class Source:
         results = rows.evaluate(list(expressions.values()))
         rows.check_any_left()
         factors = self._code_absorbed(results)
-        if (alone := find_singletons(factors)) is not None:
+        counts = results[name].values if self._drops_zeros else None
+        if (alone := find_fitted_exactly(factors, counts)) is not None:
             # Their effects fit them exactly, so they would only inflate the counts.
             dropped = np.zeros(len(self._table), dtype=bool)
             dropped[rows.take(np.arange(len(dropped)))[alone]] = True
-            rows.drop(dropped, "an absorbed factor has a level of its own")
+            rows.drop(dropped, "a fixed effect alone fits the response")
             rows.check_any_left()
             n_singletons += int(alone.sum())
             results = rows.evaluate(list(expressions.values()))

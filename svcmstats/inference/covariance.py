@@ -17,6 +17,8 @@ from svcmstats.influence import Influence
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999
 TAME = 0.7
+# With this many clusters for each degree of freedom, curves bend towards none.
+MANY_CLUSTERS = 200
 
 
 class Sandwich:
@@ -142,6 +144,10 @@ class Sandwich:
         """
         fit, folds = self.fit, self.errors.folds(self.fit.rows)
         if folds is None or self._beyond_lines < 1e-6:
+            return 0.0
+        sizes = [np.bincount(each.codes) for each in self.errors.groups]
+        fewest = min(each.sum() ** 2 / (each @ each) for each in sizes)
+        if self.errors.kind == "cluster" and fewest > MANY_CLUSTERS * fit.edf.sum():
             return 0.0
         share = 3 / 4 if self.errors.kind == "HAC" else 1 / 2
         return (

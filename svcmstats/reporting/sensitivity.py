@@ -43,6 +43,7 @@ class Profile:
 def criterion_profile(results: SVCMResults) -> Profile:
     """Score the smoothing by the criterion that chose it, or that would have."""
     fit, problem = results._fit, results._problem
+    scores: Floats
     if isinstance(fit, KernelFit):
         index, folds = problem.design.indices[0], problem.errors.folds(fit.rows)
         widths, kernel = fit.bandwidth.width * MULTIPLES, fit.bandwidth.kernel

@@ -233,7 +233,8 @@ def curves_table(results: SVCMResults) -> Table:
 
 def evidence_table(results: SVCMResults) -> tuple[Table, list[str]]:
     """Tabulate three answers to whether each curve varies, with how to read them."""
-    tests, found = results.test_curves(), diagnostics.diagnose(results)
+    tests = results.test_curves()
+    found = diagnostics.diagnose(results, tests)
     design, rows = results._design, []
     for i, (statistic, _, pvalue) in enumerate(tests.to_numpy().tolist()):
         curve, change, evidence = (

@@ -143,7 +143,10 @@ class System:
 
     def _dense(self, part: slice | Ints) -> Floats:
         rows = self.rows
-        trailing = rows.columns[rows.n_curves :, part]
+        trailing = rows.columns[rows.n_curves :]
+        trailing = (
+            trailing[:, part] if isinstance(part, slice) else trailing.take(part, 1)
+        )
         others = [
             self.bases[curve].evaluate(rows.u[index, part]).T * rows.x[curve, part]
             for curve, index in enumerate(rows.index_of)

@@ -97,7 +97,6 @@ def test_summary_col(ols, kernel):
     assert expected in lines(summary_col([ols, kernel]))
 
 
-@pytest.mark.xfail(raises=TypeError, reason="statsmodels adds text to empty floats")
 def test_summary_col_with_no_constant(data, ols):
     res = svcm.from_formula("y ~ vc(1 + x, u)", data).fit()
     expected = ["R-squared", f"{ols.rsquared:.4f}", f"{res.rsquared:.4f}"]
