@@ -195,7 +195,9 @@ def main():
         with threadpool_limits(options.threads):
             for row in parts[name](options):
                 rows.append(row)
-                shown = (f"{v:.4g}" if isinstance(v, float) else v for v in row.values())
+                shown = (
+                    f"{v:.4g}" if isinstance(v, float) else v for v in row.values()
+                )
                 print(*shown, sep="\t", flush=True)
                 path = options.output / f"speed_{name}.csv"
                 pd.DataFrame(rows).to_csv(path, index=False, float_format="%.4g")

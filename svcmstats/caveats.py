@@ -40,7 +40,9 @@ def sparse_data(problem: Problem) -> list[str]:
                 f"{curve.regressor} is zero or moves with other varying terms. The "
                 "curve is NaN there."
             )
-        if (active := problem.support.active[position]) < min(FEW_ROWS, design.nobs / 4):
+        if (active := problem.support.active[position]) < min(
+            FEW_ROWS, design.nobs / 4
+        ):
             messages.append(
                 f"{curve.label} rests on only {active} rows, with "
                 f"{format_range(index, *problem.support.active_range(position))}. Consider making "

@@ -13,7 +13,6 @@ import numpy as np
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.influence import Influence
 from svcmstats.rows import Rows
-from svcmstats.sums import Extremes
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Totals(NamedTuple):
     leverage: float
     squared_residuals: float
     sparse: int
-    leverage_range: Extremes
+    squared_leverage: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +145,7 @@ class Fit(ABC):
                 float(self.leverage.sum()),
                 float(self.residuals @ self.residuals),
                 int(np.count_nonzero(self.sparse)),
-                Extremes.of(self.leverage),
+                float(self.leverage @ self.leverage),
             )
         )
 

@@ -99,6 +99,12 @@ class Features:
         """The number of local features of a row."""
         return len(self.curves) * self.basis.size
 
+    @cached_property
+    def panel(self) -> Ints:
+        """Each row's panel; looking it up is quicker than searching out of order."""
+        starts = self.basis.starts
+        return locate(starts, self.u).astype(np.min_scalar_type(len(starts)))
+
     def walk(
         self, multiplier: Floats | None = None, part: slice = slice(None)
     ) -> Iterator[tuple[Block, Floats, Floats]]:
@@ -208,7 +214,7 @@ class PanelInfluence:
         scale = multiplier[rows]
         sums = _group_sums(features.dense(rows) * scale, bounds) @ self.dense
         u = features.u[rows]
-        panel = locate(features.basis.starts, u)
+        panel = features.panel[rows].astype(np.intp)
         functions = np.ascontiguousarray(features.basis.evaluate(u, panel).T)
         columns = (panel[:, None] * size + np.arange(size)).ravel()
         shape = len(bounds) - 1, len(features.basis.starts) * size

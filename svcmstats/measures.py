@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -59,17 +60,17 @@ class Measures:
     @property
     def fittedvalues(self) -> pd.Series:
         """The fitted means or quantiles, with the data's row labels."""
-        return self._by_row(self._fitted)
+        return self._by_row(lambda: self._fitted)
 
     @property
     def resid(self) -> pd.Series:
         """The response less the fitted values, with the data's row labels."""
-        return self._by_row(self._design.y - self._fitted)
+        return self._by_row(lambda: self._design.y - self._fitted)
 
     @property
     def leverage(self) -> pd.Series:
         """The diagonal of the hat matrix, with the data's row labels."""
-        return self._by_row(self._fit.rows.unsort(self._fit.leverage))
+        return self._by_row(lambda: self._fit.rows.unsort(self._fit.leverage))
 
     @property
     def scale(self) -> float:
@@ -203,5 +204,7 @@ class Measures:
     def _offset(self) -> Floats | float:
         return 0.0 if self._design.offset is None else self._design.offset
 
-    def _by_row(self, values: Floats) -> pd.Series:
-        return pd.Series(values, index=self._design.row_labels, copy=True)
+    def _by_row(self, values: Callable[[], Floats]) -> pd.Series:
+        return self._fit.rows.concatenate(
+            lambda: pd.Series(values(), index=self._design.row_labels, copy=True)
+        )

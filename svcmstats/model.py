@@ -15,6 +15,8 @@ from svcmstats.exceptions import (
     warn,
 )
 from svcmstats.options import FitOptions
+from svcmstats.partitioned.passes import is_dask
+from svcmstats.partitioned.source import PartitionedSource, check_in_memory_only
 from svcmstats.problem import Problem
 from svcmstats.results import SVCMResults
 from svcmstats.selection.selection import select
@@ -210,7 +212,7 @@ def from_formula(
     formula : str
         Anything that patsy takes, with ``vc(terms, index)`` for terms whose
         coefficients vary, such as ``"y ~ vc(1 + x1, u) + x2"``.
-    data : pandas.DataFrame, polars.DataFrame or dict
+    data : pandas.DataFrame, polars.DataFrame, dask.dataframe.DataFrame or dict
     weights : str, Series or array_like, optional
         The weights of weighted least squares. A Series is aligned by label.
     absorb : str or list of str, optional
@@ -240,7 +242,18 @@ def from_formula(
     >>> list(res.edf.index)
     ['vc(1, LSTAT)', 'vc(RM, LSTAT)']
     """
-    source = FormulaSource(
+    kind: type[FormulaSource] = FormulaSource
+    if is_dask(data):
+        check_in_memory_only(
+            absorb=absorb,
+            endogenous=endogenous,
+            instruments=instruments,
+            family=family,
+            quantile=quantile,
+            offset=offset,
+        )
+        kind = PartitionedSource
+    source = kind(
         formula,
         data,
         weights=weights,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from svcmstats.exceptions import (
 from svcmstats.inference import effects as measure
 from svcmstats.inference.effects import Effects
 from svcmstats.options import check_alpha
+from svcmstats.partitioned.passes import is_dask
 from svcmstats.problem import Problem
 
 if TYPE_CHECKING:
@@ -163,7 +165,10 @@ def predict(
     """
     link = _link(self, which)
     if not new_data and not named and offset is None and effects:
-        return self._by_row(self._predictor if link is None else self._fitted)
+        return self._by_row(lambda: self._predictor if link is None else self._fitted)
+    if new_data and is_dask(new_data[0]):
+        each = partial(predict, self, offset=offset, effects=effects, which=which)
+        return new_data[0].map_partitions(each, meta=(None, float))
     targets, _ = _targets(self, new_data, named, offset, effects)
     scaling = self._fit.rows.scaling
     values = measure.predict(self._fit, targets.at, targets.regressors)
@@ -219,9 +224,10 @@ def _targets(
         raise OptionError("offset applies only to new rows of a model with an offset.")
     if not effects and not design.absorbed:
         raise OptionError("effects=False applies only to a model with absorb.")
-    rows = NewRows(design.x, design.z, design.u, design.row_labels)
     if is_new:
         rows = source.encode(*new_data, **named)
+    else:
+        rows = NewRows(design.x, design.z, design.u, design.row_labels)
     shift, shares = np.zeros((2, len(rows.row_labels)))
     if design.offset is not None:
         shift += (

@@ -116,6 +116,10 @@ class Rows:
         """
         return work()
 
+    def concatenate(self, work: Callable[[], T]) -> T:
+        """Return the Series that `work` makes; partitioned rows give a lazy one."""
+        return work()
+
     def __len__(self) -> int:
         return len(self.order)
 

@@ -109,7 +109,9 @@ class Spread:
 
     def count(self, at: Floats, radius: float) -> Ints:
         """Count the rows within `radius` of each point."""
-        return self.rows_below(at + radius) - self.rows_below(at - radius, inclusive=True)
+        return self.rows_below(at + radius) - self.rows_below(
+            at - radius, inclusive=True
+        )
 
     def reach(self, at: Floats, count: int) -> Floats:
         """Return the distance from each point to its `count`-th nearest row."""

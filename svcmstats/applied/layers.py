@@ -22,6 +22,8 @@ from svcmstats.applied.reweighted import Linearised, Loss, Reweighted
 from svcmstats.design import Design
 from svcmstats.inference.errors import ErrorModel, Groups
 from svcmstats.inference.series import Series
+from svcmstats.partitioned.rows import Partitions
+from svcmstats.partitioned.source import PartitionedDesign
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import SplineBasis
 from svcmstats.spline.knots import FEWEST_PANELS, default_knots
@@ -40,6 +42,8 @@ class Layers:
     @cached_property
     def rows(self) -> Rows:
         """The design, sorted and standardised."""
+        if isinstance(self.design, PartitionedDesign):
+            return Partitions.read(self.design)
         return Rows.from_design(self.design, linked=self.outcome.family is not None)
 
     @cached_property
@@ -136,4 +140,4 @@ class Layers:
         tolerance = max(1e-4 * rows.nobs, 0.1)
         search = Reweighted(system, loss, loss.start(), self.absorb, tolerance)
         search.smooth(choose)
-        return loss, search.predictor
+        return loss, search.current

@@ -137,13 +137,17 @@ class Encoder:
         heights = len(self.varying()), len(self.constant()), len(self.indices)
         x, z, u = (np.full((height, len(table)), np.nan) for height in heights)
         if len(rows):
-            factors = {code for term in self.terms for code in term.factors}
-            values = {code: self._code(code, results[code].values) for code in factors}
             used = slice(None) if rows.keep is None else rows.keep
-            x[:, used], z[:, used], u[:, used] = self.matrices(
-                values, results, len(rows)
-            )
+            x[:, used], z[:, used], u[:, used] = self.code(results, len(rows))
         return NewRows(x, z, u, table.labels)
+
+    def code(
+        self, results: Mapping[str, Evaluated], n: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """Build x, z and u from the expressions' results for other rows."""
+        factors = {code for term in self.terms for code in term.factors}
+        values = {code: self._code(code, results[code].values) for code in factors}
+        return self.matrices(values, results, n)
 
     def _code(self, code: str, values: Column) -> Column:
         if code in self.levels:

@@ -140,6 +140,13 @@ class Expression:
         """The values in `variables`, under the names that the caller knows."""
         return {k.removeprefix(_CALLER): value for k, value in self.variables.items()}
 
+    @property
+    def is_stateful(self) -> bool:
+        """Whether it calls a transform that learns from the sample."""
+        nodes = ast.walk(ast.parse(self.program or ""))
+        scope = BUILTINS | self.variables
+        return any(is_stateful(scope.get(getattr(node, "id", ""))) for node in nodes)
+
     def forget(self) -> Expression:
         """Return the expression as it was before it learned from a sample."""
         return replace(self, states=()) if self.states else self

@@ -23,7 +23,8 @@ class _Standardize:
     def transform(
         self, x: Any, center: bool = True, rescale: bool = True, ddof: int = 0
     ) -> Any:
-        spread = np.sqrt(self.variance * self.rows / (self.rows - ddof))
+        spread = np.sqrt(self.variance * self.rows / max(self.rows - ddof, 1))
+        spread = np.where(spread > 0, spread, 1)  # a constant is refused by its name
         return (x - self.mean * center) / (spread if rescale else 1)
 
 

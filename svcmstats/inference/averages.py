@@ -43,4 +43,6 @@ def describe(fit: Fit, support: Support) -> Floats:
     table = np.empty((3, p))
     for own, (weight, totals, seen) in zip(sets, rows.total(work), strict=True):
         table[:, own] = totals / weight, seen.low, seen.high
+    # A centred curve's mean is zero, but for rounding.
+    table[0, np.abs(table[0]) < 1e-12 * (table[2] - table[1])] = 0
     return table

@@ -19,6 +19,8 @@ from svcmstats.rows import Rows
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999
 TAME = 0.7
+# With this many clusters for each degree of freedom, curves bend towards none.
+MANY_CLUSTERS = 200
 
 
 class Sandwich:
@@ -154,13 +156,26 @@ class Sandwich:
         """
         if self._held_out is None:
             return 0.0
-        share = (3 / 4 if self.errors.kind == "HAC" else 1 / 2) * min(self._beyond_lines, 1)
+        share = (3 / 4 if self.errors.kind == "HAC" else 1 / 2) * min(
+            self._beyond_lines, 1
+        )
         return share * self._held_out() * ~self.fit.sparse
 
     @cached_property
     def _held_out(self) -> Callable[[], Floats] | None:
-        folds = self.errors.folds(self.fit.rows) if self._beyond_lines > 1e-6 else None
-        return None if folds is None else self.fit.hold_out(folds)
+        fit, errors = self.fit, self.errors
+        if not errors.groups or self._beyond_lines < 1e-6:
+            return None
+        if errors.kind == "cluster":
+            sizes = fit.rows.total(
+                lambda: [each.totals(None) for each in errors.groups]
+            )
+            fewest = min(each.sum() ** 2 / (each @ each) for each in sizes)
+            if fewest > MANY_CLUSTERS * fit.edf.sum():
+                return None
+        folds = errors.folds(fit.rows)
+        assert folds is not None
+        return fit.hold_out(folds)
 
     @cached_property
     def _beyond_lines(self) -> float:

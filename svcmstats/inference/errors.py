@@ -44,7 +44,9 @@ class Groups:
         """Return the groups of rows that share both their codes."""
         if not isinstance(self.codes, np.ndarray):  # partitions make their own
             return Groups("", *self.codes.cross(other.codes))
-        return Groups.from_values("", self.codes.astype(np.int64) * other.count + other.codes)
+        return Groups.from_values(
+            "", self.codes.astype(np.int64) * other.count + other.codes
+        )
 
     def blocks(self, length: int) -> Groups:
         """Merge runs of `length` consecutive groups."""
@@ -149,7 +151,9 @@ class ErrorModel:
     def with_lags(self, rows: Rows, residuals: Callable[[], Floats]) -> ErrorModel:
         """Choose HAC's lags by Andrews' (1991) rule, for the most persistent score."""
         time = self.groups[0]
-        found = self.persistence(rows, lambda: (x * residuals() for x in rows.columns[:-1]))
+        found = self.persistence(
+            rows, lambda: (x * residuals() for x in rows.columns[:-1])
+        )
         rho = np.abs(found).max()
         alpha = (2 * rho / (1 - rho**2)) ** 2
         andrews = 1.1447 * (alpha * time.count) ** (1 / 3)

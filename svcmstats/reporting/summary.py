@@ -100,7 +100,7 @@ def model_facts(results: SVCMResults) -> list[Fact]:
         facts.append(("Index", design.indices[0].name))
     elif design.indices:
         facts.append(("Indices", ", ".join(index.name for index in design.indices)))
-    if design.weights is not None:
+    if design.is_weighted:
         facts.append(("Weighted", "yes"))
     facts.append(("Covariance Type", results.cov_type))
     if formula := results._problem.source.formula:
@@ -233,7 +233,8 @@ def curves_table(results: SVCMResults) -> Table:
 
 def evidence_table(results: SVCMResults) -> tuple[Table, list[str]]:
     """Tabulate three answers to whether each curve varies, with how to read them."""
-    tests, found = results.test_curves(), diagnostics.diagnose(results)
+    tests = results.test_curves()
+    found = diagnostics.diagnose(results, tests)
     design, rows = results._design, []
     for i, (statistic, _, pvalue) in enumerate(tests.to_numpy().tolist()):
         curve, change, evidence = (

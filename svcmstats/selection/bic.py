@@ -14,21 +14,26 @@ import numpy as np
 
 from svcmstats._types import Bools, Floats
 from svcmstats.fit import Fit
+from svcmstats.inference.averages import describe
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.estimators import target_mass
 from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.windows import Bandwidth
 from svcmstats.moments import row_slices
 from svcmstats.problem import Problem
-from svcmstats.rows import Rows
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.pooled import Pooled, net_moments
+from svcmstats.sums import add_up
 
 MOST_ENUMERATED, MOST_LISTED = 20, 4096
 # The least mean square, relative to the response's: below it lies only rounding.
 RSS_FLOOR = 1e-10
 # The widest bandwidth, as a share of the range, at which the penalty still works.
 WIDEST = 0.9
+FAR_ORIGIN = (
+    "The BIC does not refit the other curves when it makes one constant, so it "
+    "overstates variation when, as here, a regressor lies far from zero."
+)
 
 
 @dataclass(frozen=True)
@@ -113,14 +118,15 @@ class Criterion:
 def bic(problem: Problem, fit: Fit, candidates: Candidates) -> Criterion:
     """Return the criterion (2.4), or its analogue for a spline fit."""
     rows, p = fit.rows, fit.rows.n_curves
-    scaling, means = rows.scaling, _means(problem, fit)
+    scaling, means = rows.scaling, describe(fit, problem.support)[0]
     # The curves are those of the model as written, so regressors are not centred.
     to_user = scaling.transform[:p, :p] * scaling.scale[:p, None] / scaling.scale[-1]
     means = means * scaling.scale[:p] / scaling.scale[-1]
     origins = scaling.centre[:p] / scaling.scale[:p]
-    blind = [curve for curve in range(p) if problem.support.stretches(curve)]
-    form = np.zeros((p + 1, p + 1))
-    for part in row_slices(rows.nobs, 2 * p):
+    support = problem.support
+    blind = [curve for curve in range(p) if support.stretches(curve)]
+
+    def products(part: slice) -> Floats:
         x = rows.x[:, part]
         if origins.any():
             roots = 1.0 if rows.weights is None else np.sqrt(rows.weights[part])
@@ -132,9 +138,11 @@ def bic(problem: Problem, fit: Fit, candidates: Candidates) -> Criterion:
         block[:p, fit.sparse[part]] = 0
         for curve in blind:
             u = rows.u[rows.index_of[curve], part]
-            block[curve, ~problem.support.known(curve, u)] = 0
+            block[curve, ~support.known(curve, u)] = 0
         block[p] = fit.residuals[part]
-        form += block @ block.T
+        return block @ block.T
+
+    form = rows.total(lambda: add_up([*map(products, row_slices(len(rows), 2 * p))]))
     return _criterion(form / rows.nobs, fit, candidates)
 
 
@@ -147,7 +155,7 @@ def bic_star(problem: Problem, fit: KernelFit, candidates: Candidates) -> Criter
     pooled = Pooled.build(moments, fit.bandwidth, nodes, target_mass(moments, windows))
     curves = local.solution[:, :p, 0]
     known = np.transpose([problem.support.known(curve, nodes) for curve in range(p)])
-    departures = (curves @ to_user.T - _means(problem, fit)) * known
+    departures = (curves @ to_user.T - describe(fit, problem.support)[0]) * known
     # Column l holds what curve l's departure is made of on the standardised scale.
     parts = np.linalg.inv(to_user) * departures[:, None]
     pull = np.einsum("tij,ti->j", parts, pooled.gradient(curves))
@@ -171,7 +179,8 @@ def share_of_range(bandwidth: Bandwidth) -> float:
 
 def _criterion(form: Floats, fit: Fit, candidates: Candidates) -> Criterion:
     """Add the penalty to the curves' form, and gather the curves into terms."""
-    rows, notes = fit.rows, _origin_notes(fit.rows)
+    rows = fit.rows
+    notes = [FAR_ORIGIN] if rows.scaling.centre[: rows.n_curves].any() else []
     if isinstance(fit, KernelFit):
         shares = np.full(rows.n_curves, share_of_range(fit.bandwidth))
         if shares[0] > WIDEST:
@@ -190,30 +199,11 @@ def _criterion(form: Floats, fit: Fit, candidates: Candidates) -> Criterion:
     constant = np.log(rows.nobs) / rows.nobs
     members = np.zeros((len(candidates.names) + 1, len(form)))
     members[:-1, :-1], members[-1, -1] = candidates.members, 1
-    offset = varying.sum() + constant * len(rows.z) + 2 * np.log(rows.scaling.scale[-1])
+    offset = (
+        varying.sum() + constant * rows.n_constants + 2 * np.log(rows.scaling.scale[-1])
+    )
     savings = members[:-1, :-1] @ (varying - constant)
     return Criterion(members @ form @ members.T, savings, float(offset), tuple(notes))
-
-
-def _origin_notes(rows: Rows) -> list[str]:
-    if not rows.scaling.centre[: rows.n_curves].any():
-        return []
-    return [
-        "The BIC does not refit the other curves when it makes one constant, so it "
-        "overstates variation when, as here, a regressor lies far from zero."
-    ]
-
-
-def _means(problem: Problem, fit: Fit) -> Floats:
-    """Return each curve's sample mean in the user's units, less its fixed level."""
-    p = fit.rows.n_curves
-    to_user = fit.rows.scaling.transform[:p, :p]
-    means = to_user @ (fit.coefficients @ fit.sample_shares)
-    for curve in range(p):
-        if problem.support.stretches(curve):
-            shares = problem.shares(fit, curve)
-            means[curve] = to_user[curve] @ (fit.coefficients @ shares)
-    return means
 
 
 @cache

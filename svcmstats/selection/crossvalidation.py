@@ -26,8 +26,7 @@ def simplified_cv(
     its own bandwidth.
     """
     bandwidth = full.bandwidth
-    scored = Validation(full.rows, bandwidth.kernel, bandwidth.width).scored
-    scored = full.rows.unsort(scored.astype(float)) > 0
+    scored = Validation(full.rows, bandwidth.kernel, bandwidth.width)
     floor = RSS_FLOOR * full.rows.scaling.scale[-1] ** 2
     options = replace(options, estimator="semilocal")
     varying = np.ones(len(candidates.names), dtype=bool)
@@ -63,9 +62,14 @@ def penalise(path: Ranking, candidates: Candidates, nobs: int) -> Ranking:
     return Ranking.sort(path.models, scores, path.search)
 
 
-def _left_out_error(fit: Fit, scored: Bools) -> float:
-    """Return the mean squared leave-one-out error, in the response's units."""
-    # A row that is fitted exactly, such as a category's only one, has no such error.
-    spare = np.where(np.abs(1 - fit.leverage) > 1e-8, 1 - fit.leverage, np.inf)
-    errors = fit.rows.unsort(fit.residuals / spare)[scored]
-    return float(np.mean(errors**2) * fit.rows.scaling.scale[-1] ** 2)
+def _left_out_error(fit: Fit, full: Validation) -> float:
+    """Return the mean squared leave-one-out error on the rows that `full` scores."""
+
+    def work() -> tuple[float, int]:
+        # A row that is fitted exactly, such as a category's only one, has none.
+        spare = np.where(np.abs(1 - fit.leverage) > 1e-8, 1 - fit.leverage, np.inf)
+        errors = fit.rows.unsort(fit.residuals / spare)[full.rows.order[full.scored]]
+        return errors @ errors, len(errors)
+
+    squares, count = fit.rows.total(work)
+    return float(squares / count * fit.rows.scaling.scale[-1] ** 2)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from svcmstats._types import Floats
 from svcmstats.fit import Fit
-from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.mesh import Mesh, NodeMoments, node_sums
 from svcmstats.kernel.windows import Bandwidth, Windows
 
 
@@ -52,6 +52,10 @@ class Pooled:
 
 def net_moments(fit: Fit, mesh: Mesh) -> NodeMoments:
     """Collect the varying regressors, and the response net of the constant terms."""
-    rows = fit.rows
-    columns = np.vstack([rows.x, rows.y - fit.constants @ rows.z])
-    return NodeMoments.collect(replace(rows, columns=columns), mesh, len(columns))
+
+    def work() -> tuple[Floats, Floats, Floats]:
+        rows = fit.rows
+        net = rows.with_columns(np.vstack([rows.x, rows.y - fit.constants @ rows.z]))
+        return *node_sums(net, mesh, net.n_columns), net.gram
+
+    return NodeMoments(mesh, *fit.rows.total(work))

@@ -35,21 +35,20 @@ def shrinkage(
     """Score the models along the path of the penalty, each at its best lambda."""
     rows, bandwidth, p = full.rows, full.bandwidth, full.rows.n_curves
     widths = bandwidth.width * 2 ** -np.linspace(0, 3, 13 if options.bw is None else 1)
-    mesh = Validation(rows, bandwidth.kernel, widths[-1]).moments.mesh
+    mesh = Validation(rows, bandwidth.kernel, widths[-1]).mesh
     moments = net_moments(full, mesh)
     if options.bw is None:
         tried = (Bandwidth(bandwidth.kernel, h, bandwidth.spread) for h in widths)
         bandwidth = min((b.widened(p) for b in tried), key=lambda b: _gcv(moments, b))
 
-    u = rows.u[0, ~full.sparse]
-    count = min(len(u), MOST_TARGETS)
-    ranks = ((np.arange(count) + 0.5) * len(u) / count).astype(int)
-    targets, mass = np.unique(u[ranks], return_counts=True)
+    count = min(rows.nobs, MOST_TARGETS)
+    u = bandwidth.spread.at_rank((2 * np.arange(count) + 1) * rows.nobs // (2 * count))
+    targets, mass = np.unique(u[~np.isin(u, full.widened)], return_counts=True)
     pooled = Pooled.build(moments, bandwidth, targets, mass.astype(float))
 
     constant = np.log(rows.nobs) / rows.nobs
     varying = varying_penalty(rows.nobs, share_of_range(bandwidth))
-    offset = (p + len(rows.z)) * constant + 2 * np.log(rows.scaling.scale[-1])
+    offset = (p + rows.n_constants) * constant + 2 * np.log(rows.scaling.scale[-1])
     # The penalty is on the user's curves, each in units of its regressor's spread.
     to_user = rows.scaling.transform[:p, :p] * rows.scaling.scale[:p, None]
     best: dict[tuple[bool, ...], float] = {}

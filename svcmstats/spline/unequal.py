@@ -52,7 +52,9 @@ def _robust_criteria(fit: SplineFit) -> Criteria:
         clipped = residuals.clip(-limit, limit)
         excess, moved = residuals - clipped, np.zeros(fit.influence.size)
         if len(outliers := np.flatnonzero(excess)):
-            (moved,) = fit.influence.sums(outliers, np.array([0, len(outliers)]), excess)
+            (moved,) = fit.influence.sums(
+                outliers, np.array([0, len(outliers)]), excess
+            )
         return fit.influence.gram(residuals), clipped @ clipped, moved, excess @ excess
 
     noise, squares, moved, removed = rows.total(work)

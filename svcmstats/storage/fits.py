@@ -63,6 +63,11 @@ def save(self: SVCMResults, path: archive.PathLike) -> None:
     {'x2': 1.0, 'x3': 0.5}
     """
     problem = self._problem
+    if not problem.rows.in_memory:
+        raise StorageError(
+            "A stored fit holds its rows, and this one's are a Dask frame. Keep its "
+            "tables instead, such as curves() and summary(), or pickle it."
+        )
     model, data = describe_model(problem.source), describe_data(problem.source)
     _check_rebuilds(model, data, problem.design)
     rows = np.unique(np.linspace(0, self.nobs - 1, N_CHECKED).astype(int))

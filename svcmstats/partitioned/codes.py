@@ -1,0 +1,114 @@
+"""Clusters or times of partitioned rows, which each partition looks up for itself."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svcmstats._types import Ints
+from svcmstats.design.grouping import code_factor
+from svcmstats.exceptions import OptionError
+from svcmstats.partitioned.passes import add_over
+from svcmstats.partitioned.reader import Reader, Usable
+
+# The scores of all groups are held at once, about a kilobyte for each.
+MOST_GROUPS = 500_000
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """Distinct values, which add by union. Past the limit, only enough to show it."""
+
+    values: pd.Index
+
+    def __add__(self, other: Distinct) -> Distinct:
+        return Distinct(self.values.append(other.values).unique()[: MOST_GROUPS + 1])
+
+
+@dataclass(frozen=True, eq=False)
+class Codes:
+    """Stands for an array with a code for each row, and becomes it in a pass.
+
+    Arithmetic acts on `table`, which holds the code of each of `keys`.
+
+    Attributes
+    ----------
+    source : str or tuple of Codes
+        The expression whose values are the keys, or the two codes that they combine.
+    rows : Partitions or None
+        The sorted rows whose order the codes follow.
+    """
+
+    source: Any
+    keys: pd.Index
+    table: Ints
+    nobs: int
+    rows: Any = None
+
+    @classmethod
+    def find(
+        cls, frame: Any, reader: Reader, code: str, time: bool, nobs: int
+    ) -> Codes:
+        """Read the partitions once for an expression's distinct values."""
+
+        def work(partition: pd.DataFrame) -> Distinct | None:
+            usable = reader.read(partition)
+            return usable and Distinct(pd.Index(usable.results[code].values).unique())
+
+        found = add_over(frame, work)
+        assert found is not None
+        table = code_factor(code, found.values.array, time).codes
+        return cls(code, found.values, table, nobs)
+
+    def following(self, rows: Any) -> Codes:
+        """Return the codes in the order of `rows`, unless they are too many."""
+        if len(self.keys) > MOST_GROUPS:
+            name = self.source if isinstance(self.source, str) else "The pair of groups"
+            raise OptionError(
+                f"{name} has more than {MOST_GROUPS:,} distinct values, which is the "
+                "limit for the clusters or periods of a Dask frame. Use coarser ones, "
+                "or cov_type='HC3'."
+            )
+        return replace(self, rows=rows)
+
+    def look_up(self, usable: Usable) -> Ints:
+        """Return the codes of a partition's rows, in the order that they were read."""
+        if isinstance(self.source, str):
+            values = usable.results[self.source].values
+        else:
+            values = _pair(*(each.look_up(usable) for each in self.source))
+        return self.table[self.keys.get_indexer(values)]
+
+    def cross(self, other: Codes) -> tuple[Codes, int]:
+        """Return codes for the pairs that occur, and their number."""
+        pairs = self.rows.total(lambda: Distinct(pd.Index(_pair(self, other)).unique()))
+        keys, both = pairs.values, tuple(replace(c, rows=None) for c in (self, other))
+        codes = Codes(both, keys, np.arange(len(keys)), self.nobs)
+        return codes.following(self.rows), len(keys)
+
+    def max(self) -> int:
+        """Return the greatest code."""
+        return int(self.table.max())
+
+    def __len__(self) -> int:
+        return self.nobs
+
+    def __eq__(self, other: object) -> bool:
+        same = isinstance(other, Codes) and other.keys is self.keys
+        return same and np.array_equal(self.table, other.table)  # type: ignore[attr-defined]
+
+    def __mul__(self, factor: int) -> Codes:
+        return replace(self, table=self.table * factor)
+
+    def __floordiv__(self, divisor: int) -> Codes:
+        return replace(self, table=self.table // divisor)
+
+    def __mod__(self, divisor: int) -> Codes:
+        return replace(self, table=self.table % divisor)
+
+
+def _pair(first: Any, second: Any) -> Ints:
+    return first.astype(np.int64) * (MOST_GROUPS + 1) + second

@@ -1,0 +1,174 @@
+"""The source of a model whose data are a Dask frame."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svcmstats.design.design import Design, Factor
+from svcmstats.design.encoder import Encoder
+from svcmstats.design.expression import Expression
+from svcmstats.design.rows import Rows
+from svcmstats.design.source import FormulaSource
+from svcmstats.design.table import Table
+from svcmstats.exceptions import OptionError
+from svcmstats.partitioned.codes import Codes
+from svcmstats.partitioned.passes import refuse
+from svcmstats.partitioned.reader import Reader
+from svcmstats.partitioned.survey import Survey, check_row_by_row, learn_states
+
+_BY_ROW = ("y", "x", "z", "u", "weights", "row_labels")
+
+
+class PartitionedDesign(Design):
+    """The names and counts of a design, and the means to code any partition."""
+
+    y = x = z = u = weights = row_labels = property(refuse)  # type: ignore[assignment]
+    __eq__, __hash__, __repr__ = object.__eq__, object.__hash__, object.__repr__
+
+    frame: Any
+    reader: Reader
+    encoder: Encoder
+    template: Design
+    n_usable: int
+    # For each index, at most how many distinct values it has, and a typical one.
+    index_sizes: list[tuple[int, float]]
+
+    def __init__(self, source: PartitionedSource, survey: Survey) -> None:
+        pilot = source.design
+        empty = {name: np.empty(0) for name in _BY_ROW}
+        vars(self).update(
+            {
+                f.name: getattr(pilot, f.name)
+                for f in fields(pilot)
+                if f.name not in _BY_ROW
+            },
+            frame=source.frame[
+                [n for n in source.reader.columns if n in source.frame.columns]
+            ],
+            reader=source.reader,
+            encoder=source.encoder,
+            template=replace(pilot, **empty),  # type: ignore[arg-type]
+            index_sizes=[
+                (survey.n_distinct[index.name], float(np.median(u)))
+                for index, u in zip(pilot.indices, pilot.u, strict=True)
+            ],
+            n_usable=survey.n_usable,
+            n_dropped=survey.n_rows - survey.n_usable,
+        )
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows in use."""
+        return self.n_usable
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rows have weights."""
+        return self.reader.weights is not None
+
+
+class PartitionedSource(FormulaSource):
+    """A source that learns from a survey of the partitions.
+
+    It is the ordinary source of the survey's few rows, with a design that stands for
+    all of them.
+    """
+
+    frame: Any
+    reader: Reader
+
+    def _read_data(self, data: Any) -> Table:
+        self.frame = data
+        return Table(data._meta)
+
+    def _build(
+        self,
+        expressions: Mapping[str, Expression],
+        rows: Rows,
+        weights: Any,
+        n_singletons: int = 0,
+    ) -> None:
+        if weights is not None:
+            weights = self._column(weights, "weights")
+        self._survey(Reader(dict(expressions), weights, self._missing))
+
+    def _survey(self, reader: Reader) -> None:
+        fresh = {code: each.forget() for code, each in reader.expressions.items()}
+        frame = self.frame[
+            [name for name in reader.columns if name in self.frame.columns]
+        ]
+        self.reader = reader = learn_states(frame, replace(reader, expressions=fresh))
+        self._found = Survey.take(frame, reader, self._formula)
+        (witnesses,) = self._found.witnesses
+        check_row_by_row(reader, witnesses)
+        self._table = Table(witnesses)
+        super()._build(reader.expressions, Rows(self._table, "drop"), reader.weights)
+        self._wrap()
+
+    def _wrap(self) -> None:
+        self._pilot, self.design = self.design, PartitionedDesign(self, self._found)
+
+    def _copied_columns(self) -> dict[str, Any]:
+        return {}
+
+    def _column(self, spec: Any, role: str) -> Any:
+        if not pd.api.types.is_scalar(spec):
+            raise OptionError(
+                f"With a Dask frame, {role} must name a column, and not be a "
+                f"{type(spec).__name__}. Add the values to the frame."
+            )
+        Table(self.frame._meta)[spec]  # refuses an unknown name
+        return spec
+
+    def with_factors(
+        self, specs: Sequence[Any], *, time: bool = False
+    ) -> tuple[PartitionedSource, list[Factor]]:
+        """Code clusters or times, dropping the rows in which one is missing."""
+        names = [self._column(spec, "time" if time else "groups") for spec in specs]
+        columns = {str(name): Expression(str(name), {"_0": name}) for name in names}
+        source = copy(self)
+        source._survey(
+            replace(self.reader, expressions=self.reader.expressions | columns)
+        )
+        return source, [source._factor(code, time) for code in columns]
+
+    def order_factor(self, index: int | None) -> Factor:
+        """Code the rows by the values of an index."""
+        if index is None:
+            raise OptionError(
+                "The rows of a Dask frame have no order for HAC errors to follow. "
+                "Name a column of times, as in cov_kwds={'time': 'date'}."
+            )
+        return self._factor(self.design.indices[index].name, True)
+
+    def _factor(self, code: str, time: bool) -> Factor:
+        assert isinstance(self.design, PartitionedDesign)
+        codes = Codes.find(self.design.frame, self.reader, code, time, self.design.nobs)
+        return Factor(code, codes, codes.max() + 1)  # type: ignore[arg-type]
+
+    def with_varying(self, terms: Sequence[str]) -> PartitionedSource:
+        """Return the model of the same rows in which exactly these terms vary."""
+        pilot = copy(self)
+        pilot.design = self._pilot
+        source = FormulaSource.with_varying(pilot, terms)
+        assert isinstance(source, PartitionedSource)
+        if source is pilot:
+            return self
+        source._wrap()
+        return source
+
+
+def check_in_memory_only(**keywords: Any) -> None:
+    """Refuse the keywords of models that need all their rows at once."""
+    if given := [name for name, value in keywords.items() if value is not None]:
+        raise OptionError(
+            f"{given[0]} needs all the rows in memory, and the data are a Dask frame, "
+            "which only least squares can fit. Select the model's columns and call "
+            ".compute(), on a sample if they are too large."
+        )
