@@ -45,7 +45,7 @@ def time_r(package, call, data, timeout=None):
 
 
 def mgcv_fits(samples, varying, constant, grid):
-    """Fit each sample by REML, with ``s(u, by=x, bs="cr", k=20)`` for each of `varying`.
+    """Fit each sample by REML, with ``s(u, by=x, bs="cr", k=20)`` for each curve.
 
     Returns the estimates and standard errors, each with a row for each sample: the
     curves on `grid`, one after another, and then the constants.

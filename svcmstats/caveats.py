@@ -43,10 +43,10 @@ def sparse_data(problem: Problem) -> list[str]:
         if (active := problem.support.active[position]) < min(
             FEW_ROWS, design.nobs / 4
         ):
+            where = format_range(index, *problem.support.active_range(position))
             messages.append(
-                f"{curve.label} rests on only {active} rows, with "
-                f"{format_range(index, *problem.support.active_range(position))}. Consider making "
-                f"{curve.regressor} a constant term."
+                f"{curve.label} rests on only {active} rows, with {where}. Consider "
+                f"making {curve.regressor} a constant term."
             )
     return messages
 

@@ -175,18 +175,27 @@ class PanelInfluence:
         return self.project(self.features.cross(multiplier))
 
     def project(self, cross: PanelGram) -> Floats:
-        """Turn the features' cross products into those of the vectors."""
-        gram = self.dense.T @ cross.dense @ self.dense
-        for own, (loading, place) in self._regressors():
-            flat = loading.reshape(-1, loading.shape[2])
-            mixed = flat.T @ cross.mixed[:, own].reshape(len(flat), -1) @ self.dense
-            gram[place] += mixed
-            gram[:, place] += mixed.T
-            right = np.zeros((*loading.shape[:2], self.size))
-            for other, (other_loading, other_place) in self._regressors():
-                right[..., other_place] += cross.local[:, own, other] @ other_loading
-            gram[place] += flat.T @ right.reshape(len(flat), -1)
-        return gram
+        """Turn the features' cross products into those of the vectors.
+
+        The cross products may have leading axes, such as one for folds.
+        """
+        lead, regressors = cross.dense.shape[:-2], list(self._regressors())
+        # Only half is formed, and then added to its transpose.
+        half = self.dense.T @ cross.dense @ self.dense / 2
+        for position, (own, (loading, place)) in enumerate(regressors):
+            flat = loading.reshape(-1, loading.shape[2]).T
+            mixed = cross.mixed[..., own, :].reshape(*lead, flat.shape[1], -1)
+            half[..., place, :] += flat @ mixed @ self.dense
+            right = cross.local[..., own, own] @ loading / 2
+            for other, (other_loading, other_place) in regressors[:position]:
+                product = cross.local[..., own, other] @ other_loading
+                if other_place == place:
+                    right += product
+                else:
+                    product = product.reshape(*lead, flat.shape[1], -1)
+                    half[..., place, other_place] += flat @ product
+            half[..., place, place] += flat @ right.reshape(*lead, flat.shape[1], -1)
+        return half + half.swapaxes(-1, -2)
 
     def pull(self, matrix: Floats) -> tuple[Floats, Floats]:
         """Express ``matrix.T @ vector`` in the local and the dense features.

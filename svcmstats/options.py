@@ -180,7 +180,9 @@ def read_bandwidth(
     u, reach = spread.distinct, span * bandwidth.width
     isolated = 0.0
     if len(u) <= needed or (u[needed:] - u[:-needed]).max() >= reach:
-        isolated = spread.ties() @ (spread.count(u, reach) < needed) / spread.nobs
+        isolated = float(
+            np.average(spread.count(u, reach) < needed, weights=spread.ties())
+        )
     if isolated > 0.2 or spread.spacing >= reach:
         least = max(
             spread.reach(spread.probes[5:-5], needed).max(initial=0), spread.spacing

@@ -59,11 +59,11 @@ class Scaling:
         far[-1] &= not linked
         intercepts = [
             j
-            for j in np.flatnonzero(far[:-1] & (variances[:-1] == 0))
+            for j in np.flatnonzero(far[:-1] & (variances[:-1] == 0)).tolist()
             if not (j < len(curves) and curves[j].centred)
         ]
         centre, moved = np.zeros(size), np.zeros((size - 1, size))
-        for j in np.flatnonzero(far):
+        for j in np.flatnonzero(far).tolist():
             # Moving a varying regressor's origin moves a curve on the same index.
             able = [
                 i

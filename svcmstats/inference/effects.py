@@ -97,8 +97,10 @@ def average(sandwich: Sandwich, support: Support, curves: list[int]) -> list[Eff
         weights = average_weights(fit, support, curve)
         below, above = _between(grid, rows.u[rows.index_of[curve]])
         above *= weights
-        lower = np.bincount(below, weights - above, len(grid))
-        return lower + np.bincount(below + 1, above, len(grid))
+        mass = np.zeros(len(grid))
+        mass += np.bincount(below, weights - above, len(grid))
+        mass += np.bincount(below + 1, above, len(grid))
+        return mass
 
     masses = rows.total(lambda: list(map(spread_on, grids, curves)))
     # The grid serves for the errors; the estimate itself is averaged exactly.

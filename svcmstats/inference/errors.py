@@ -38,7 +38,7 @@ class Groups:
 
     def totals(self, values: Floats | None) -> Floats:
         """Sum the values in each group, over the rows at hand; None counts them."""
-        return np.bincount(self.codes, values, self.count)
+        return np.bincount(self.codes, values, self.count).astype(float, copy=False)
 
     def cross(self, other: Groups) -> Groups:
         """Return the groups of rows that share both their codes."""

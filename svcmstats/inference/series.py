@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -81,14 +82,14 @@ class Series:
 
         The variance is on the standardised scale, on which it is ``fit.scale``.
         """
-        fit = self.fit
-        loadings = estimands.loadings[:, : fit.system.size]
-        damped = fit.criteria.gram[:-1, :-1] + np.diag(
-            fit.solution.penalties.sum(axis=0)
-        )
         # Through a root, what only the damping determines cannot swamp the rest.
-        root = loadings @ np.linalg.cholesky(damped)
+        root = estimands.loadings[:, : len(self._root)] @ self._root
         return root @ root.T
+
+    @cached_property
+    def _root(self) -> Floats:
+        damping = np.diag(self.fit.solution.penalties.sum(axis=0))
+        return np.linalg.cholesky(self.fit.criteria.gram[:-1, :-1] + damping)
 
     def robust_cov(self, estimands: Estimands, curves: Sequence[int]) -> Floats:
         """Return the covariance under the error model, for estimates about `curves`."""

@@ -23,6 +23,7 @@ from svcmstats.threads import in_parts
 # Widths lie on a lattice with this many steps to a halving, so that rounding in the
 # data cannot move the answer.
 OCTAVE = 48
+MANY_ROWS = 20_000
 
 
 def choose_bandwidth(
@@ -40,7 +41,7 @@ def choose_bandwidth(
     def step_of(width: float) -> int:
         return max(int(np.log2(widest / width) * OCTAVE), 0)
 
-    start = np.clip(0.05 * (200 / rows.nobs) ** (1 / 3), 0.008, 0.05) * unit
+    start = np.clip(0.05 * (200 / rows.nobs) ** (1 / 3), 0.005, 0.05) * unit
     resolution = kernel.equivalent * spread.spacing / 2
     limit = step_of(
         max(min(start, 1.5 * p / rows.nobs * unit), resolution, unit / 2000)
@@ -48,23 +49,36 @@ def choose_bandwidth(
     last = min(step_of(start), limit)
     # A large sample's score is smooth, with one minimum, and needs fewer widths.
     coarse, fine = (24, (-16, -8, 8, 16)) if rows.nobs < 2000 else (48, (-20, 20))
+    # A larger one finds the neighbourhood of that minimum without reading the rows.
+    is_large = rows.nobs >= MANY_ROWS and folds is None
     scores: dict[int, float] = {}
+    first = {} if is_large else scores
 
-    def add(steps: list[int]) -> int:
-        new = [step for step in steps if 0 <= step <= last and step not in scores]
+    def add(steps: list[int], known: dict[int, float]) -> int:
+        new = [s for s in dict.fromkeys(steps) if 0 <= s <= last and s not in known]
         if new:
-            widths = widest * 2.0 ** (-np.array(new) / OCTAVE)
-            scores.update(zip(new, validation.scores(widths).tolist(), strict=True))
-        return min(scores, key=lambda step: (scores[step], step))
+            score = validation.scores if known is scores else validation.generalised
+            found = score(widest * 2.0 ** (-np.array(new) / OCTAVE))
+            known.update(zip(new, found.tolist(), strict=True))
+        return min(known, key=lambda step: (known[step], step))
 
     while True:
         validation = Validation(rows, kernel, widest * 2 ** (-last / OCTAVE), folds)
-        best = add([*range(0, last - coarse // 3, coarse), last])
-        if np.isfinite(scores[best]):
-            best = add([best + shift for shift in fine])
+        best = add([*range(0, last - coarse // 3, coarse), last], first)
+        if best == last:  # a look inside is cheaper than a finer mesh
+            best = add([last + fine[0]], first)
         if best < last or last == limit:
             break
-        last = min(last + 2 * OCTAVE, limit)
+        last = min(last + 2 * coarse, limit)
+    if is_large:
+        best, centre = _vertex(first, best), -1
+        while best != centre:
+            centre = best
+            best = add([min(max(best + s, 0), last) for s in (-16, 0, 16)], scores)
+    if np.isinf(scores[best]):
+        best = add([*range(0, last, coarse)], scores)
+    elif not is_large:
+        best = add([best + shift for shift in fine], scores)
     if np.isinf(scores[best]):
         raise DataError(
             f"No bandwidth can fit {p} varying coefficients to these {rows.nobs} rows. "
@@ -110,6 +124,17 @@ class Validation:
         )
         # Below this floor scores differ only by rounding, and the widest should win.
         return np.maximum(means, 1e-9)
+
+    def generalised(self, widths: Floats) -> Floats:
+        """Return GCV's approximation to the scores, from the moments alone."""
+        p, products, found = self.rows.n_curves, self.moments.products, []
+        for width in widths:
+            fit = LocalFit.solve(self._windows(width).sums(products, 2))
+            left, _ = profile_products(self.moments, fit.solution[:, :p])
+            net = self._net_response(fit.solution[:, :p])
+            used = np.sum(fit.inverse[:, :p, :p] * products[:, :, :p]) / self.rows.nobs
+            found.append(net @ left @ net / max(1 - used, 1e-9) ** 2)
+        return np.maximum(np.array(found) / self.rows.nobs, 1e-9)
 
     @cached_property
     def mesh(self) -> Mesh:

@@ -9,6 +9,7 @@ import numpy as np
 from svcmstats._types import Bools, Floats
 from svcmstats.kernel.mesh import NodeMoments
 from svcmstats.kernel.windows import Bandwidth, Windows
+from svcmstats.moments import row_slices
 
 # A direction with less than this share of its columns' variation is unidentified.
 RANK_TOLERANCE = 1e-11
@@ -81,7 +82,7 @@ def _invert(gram: Floats, p: int) -> tuple[Floats, Bools]:
     unit = gram * outer
     # A few units of rounding keep one singular window from failing the whole stack.
     np.einsum("tii->ti", unit)[:] = 1 + 2e-15
-    inverse = np.linalg.inv(unit)
+    inverse = _sweep(unit) if len(unit) > 12 * size**2 else np.linalg.inv(unit)
     inflation = np.einsum("tii->ti", inverse)
     unknown = ~present
     weak = ~((inflation > 0.5) & (inflation < 0.1 / RANK_TOLERANCE)).all(axis=1)
@@ -93,3 +94,21 @@ def _invert(gram: Floats, p: int) -> tuple[Floats, Bools]:
         unknown[weak] |= (vectors**2 * ~kept[:, None]).sum(axis=2) > 1e-6
     inverse *= outer
     return inverse, unknown
+
+
+def _sweep(matrices: Floats) -> Floats:
+    """Invert many small positive definite matrices, a pivot at a time across them all.
+
+    LAPACK would spend longer on calling each than on inverting it.
+    """
+    inverse = np.empty_like(matrices)
+    for part in row_slices(len(matrices), 2 * matrices[0].size):
+        stack = matrices[part].transpose(1, 2, 0).copy()
+        for k in range(len(stack)):
+            # A singular matrix comes out huge or negative, which its caller looks for.
+            reciprocal = 1 / np.copysign(np.abs(stack[k, k]) + 1e-30, stack[k, k])
+            row = stack[k] * reciprocal
+            stack -= stack[k, :, None] * row
+            stack[k], stack[:, k], stack[k, k] = row, row, -reciprocal
+        np.negative(stack.transpose(2, 0, 1), out=inverse[part])
+    return inverse

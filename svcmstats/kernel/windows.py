@@ -13,6 +13,8 @@ from svcmstats._types import Floats
 from svcmstats.moments import BLOCK_CELLS
 from svcmstats.spread import Spread
 
+RUN = 16
+
 
 @dataclass(frozen=True)
 class Kernel:
@@ -197,8 +199,13 @@ class Windows:
 
     def _within(self, points: Floats, values: Floats, centres: Floats) -> Floats:
         """Total the `values` of the points within one width of each centre."""
-        running = np.zeros((len(values) + 1, *values.shape[1:]))
-        np.cumsum(values, axis=0, out=running[1:])
+        # NumPy's cumsum down a wide array is slow, so runs of rows are summed by BLAS.
+        runs = np.zeros((len(values) // RUN + 1, RUN, values[0].size))
+        runs.reshape(-1, *values.shape[1:])[1 : len(values) + 1] = values
+        runs[1:, 0] += runs[:-1].sum(axis=1).cumsum(axis=0)
+        running = (np.tri(RUN) @ runs).reshape(-1, *values.shape[1:])
         last = np.searchsorted(points, centres + self.width)
         first = np.searchsorted(points, centres - self.width, side="right")
-        return running[last] - running[first]
+        totals = running.take(last, axis=0)
+        totals -= running.take(first, axis=0)
+        return totals

@@ -55,8 +55,9 @@ class Codes:
         """Read the partitions once for an expression's distinct values."""
 
         def work(partition: pd.DataFrame) -> Distinct | None:
-            usable = reader.read(partition)
-            return usable and Distinct(pd.Index(usable.results[code].values).unique())
+            if (usable := reader.read(partition)) is None:
+                return None
+            return Distinct(pd.Index(usable.results[code].values).unique())
 
         found = add_over(frame, work)
         assert found is not None

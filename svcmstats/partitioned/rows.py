@@ -78,7 +78,9 @@ class Recipe:
         vars(rows)["spreads"] = known["spreads"]
         if self.intercept_on is not None:
             rows = rows.with_varying_intercept(self.intercept_on)
-        part = Part(*(getattr(rows, each.name) for each in fields(rows)), self.nobs)
+        part = Part(
+            **{f.name: getattr(rows, f.name) for f in fields(rows)}, n_whole=self.nobs
+        )
         vars(part).update(known)
         return part
 

@@ -69,7 +69,7 @@ def _left_out_error(fit: Fit, full: Validation) -> float:
         # A row that is fitted exactly, such as a category's only one, has none.
         spare = np.where(np.abs(1 - fit.leverage) > 1e-8, 1 - fit.leverage, np.inf)
         errors = fit.rows.unsort(fit.residuals / spare)[full.rows.order[full.scored]]
-        return errors @ errors, len(errors)
+        return float(errors @ errors), len(errors)
 
     squares, count = fit.rows.total(work)
     return float(squares / count * fit.rows.scaling.scale[-1] ** 2)

@@ -117,14 +117,17 @@ class Criteria:
     def gcv(self, log_lambda: Floats) -> Score:
         """Return n times the log of the modified GCV score."""
         fit, n = self.solve(log_lambda), self.nobs
-        charged = fit.inverse @ (
-            self.gram[:-1, :-1] if self.noise is None else self.noise
-        )
-        spare = n - GCV_ALPHA * np.trace(charged)
+        if self.noise is None:
+            # The cross products are the inverse's inverse less the penalties.
+            rooted = fit.inverse * np.sqrt(fit.penalties.sum(axis=0))
+            variance = fit.inverse - rooted @ rooted.T
+            spare = n - GCV_ALPHA * (len(variance) - fit.shrinkage.sum())
+        else:
+            variance = fit.inverse @ self.noise @ fit.inverse
+            spare = n - GCV_ALPHA * np.vdot(fit.inverse, self.noise)
         value, gradient, hessian = self._log(n, *fit.squared_error(self.gram))
         if spare <= 0:
             return np.inf, gradient, hessian
-        variance = charged @ fit.inverse
         gain = GCV_ALPHA * fit.penalties @ variance.diagonal() / spare
         overlap = fit.penalties @ (fit.inverse * variance) @ fit.penalties.T
         bend = np.diag(gain) - 2 * GCV_ALPHA * overlap / spare - np.outer(gain, gain)

@@ -47,7 +47,7 @@ class Regression:
     def __init__(self, system: System) -> None:
         self.system = system
         self._folds: Ints | None = None
-        self._crosses: list[PanelGram] = []
+        self._crosses: PanelGram | None = None
 
     @property
     def influence(self) -> Influence:
@@ -71,11 +71,12 @@ class Regression:
             count = 1 if folds is None else int(folds.max()) + 1
             self._crosses = system.rows.total(lambda: _crosses(system, folds, count))
             self._folds = folds
-        return np.array([system.influence.project(cross) for cross in self._crosses])
+        assert self._crosses is not None
+        return system.influence.project(self._crosses)
 
     def has_read(self, folds: Ints | None) -> bool:
         """Say whether the moments at hand are those of these folds."""
-        return bool(self._crosses) and np.array_equal(folds, self._folds)  # type: ignore[arg-type]
+        return self._crosses is not None and np.array_equal(folds, self._folds)  # type: ignore[arg-type]
 
     def smooth(
         self,
@@ -123,12 +124,13 @@ class Regression:
 Regress = Callable[[System], Regression]
 
 
-def _crosses(system: System, folds: Ints | None, count: int) -> list[PanelGram]:
+def _crosses(system: System, folds: Ints | None, count: int) -> PanelGram:
     """Return the features' cross products in each fold, for the rows at hand."""
     if folds is None:
-        return [system.features.cross()]
+        return PanelGram(*(each[None] for each in system.features.cross()))
     parts = (system.rows.subset(folds == fold) for fold in range(count))
-    return [replace(system, rows=part).features.cross() for part in parts]
+    crosses = [replace(system, rows=part).features.cross() for part in parts]
+    return PanelGram(*map(np.stack, zip(*crosses, strict=True)))
 
 
 def solve(

@@ -150,7 +150,7 @@ class System:
             trailing[:, part] if isinstance(part, slice) else trailing.take(part, 1)
         )
         others = [
-            self.bases[curve].evaluate(rows.u[index, part]).T * rows.x[curve, part]
+            self.bases[curve].evaluate(rows.u[index, part], times=rows.x[curve, part]).T
             for curve, index in enumerate(rows.index_of)
             if index
         ]

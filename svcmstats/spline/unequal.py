@@ -44,7 +44,7 @@ def _robust_criteria(fit: SplineFit) -> Criteria:
         """Return residuals that show the noise which the first fit has chased."""
         return fit.residuals / np.maximum(1 - fit.leverage, 0.2) * ~fit.sparse
 
-    squares = rows.total(lambda: np.sum(left_out() ** 2))
+    squares = rows.total(lambda: float(np.sum(left_out() ** 2)))
     limit = OUTLYING * np.sqrt(squares / rows.nobs)
 
     def work() -> tuple[Floats, float, Floats, float]:

@@ -1,5 +1,7 @@
 """A Dask frame gives the answers of the same rows in memory."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -46,7 +48,7 @@ def data():
 def split(frame, sizes=(300, 0, 1, 350)):
     """Cut a frame into uneven partitions, one of them empty."""
     ends = [0, *np.cumsum(sizes), len(frame)]
-    parts = [frame.iloc[a:b] for a, b in zip(ends, ends[1:], strict=False)]
+    parts = [frame.iloc[a:b] for a, b in pairwise(ends)]
     return dd.from_map(lambda part: part, parts, meta=frame.iloc[:0])
 
 
