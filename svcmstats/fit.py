@@ -109,6 +109,11 @@ class Fit(ABC):
         """The fit on which simultaneous bands rest, with the same influence rows."""
         return self
 
+    @property
+    def net_rows(self) -> Rows:
+        """The rows, net of any fixed effects."""
+        return self.rows
+
     def leftover_bias(self, estimands: Estimands) -> Floats | float:
         """Estimate the smoothing bias that ``debias=True`` leaves in `estimands`."""
         return 0.0

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.applied.families import FIXED_SCALE, null_means
+from svcmstats.applied.families import FIXED_SCALE, has_fixed_scale, null_means
 from svcmstats.design import Design
 from svcmstats.fit import Fit
 from svcmstats.problem import Problem
@@ -67,6 +67,13 @@ class Measures:
         return self._by_row(self._design.y - self._fitted)
 
     @property
+    def resid_pearson(self) -> pd.Series:
+        """Weighted residuals over the root of a family's variance, or of `scale`."""
+        family = self.family
+        variance = self.scale if family is None else family.variance(self._fitted)
+        return self.resid * np.sqrt(self._weights / np.maximum(variance, 1e-300))
+
+    @property
     def leverage(self) -> pd.Series:
         """The diagonal of the hat matrix, with the data's row labels."""
         return self._by_row(self._fit.rows.unsort(self._fit.leverage))
@@ -76,6 +83,10 @@ class Measures:
         """The error variance, or a family's dispersion, in a row of weight one."""
         if self.quantile is not None:
             return np.nan
+        if self.family is not None:
+            if has_fixed_scale(self._problem.outcome, self._design):
+                return 1.0
+            return float(np.sum(self.resid_pearson**2) / self.df_resid)
         unit = self._fit.rows.scaling.scale[-1] ** 2
         return float(self._fit.scale * unit * np.mean(self._weights))
 
@@ -156,7 +167,7 @@ class Measures:
         weights = self._weights
         if self.family is not None:
             relative = weights / np.mean(weights)
-            scale = self._fit.scale
+            scale = self.scale / np.mean(weights)
             if self._problem.outcome.family in FIXED_SCALE:
                 scale = 1.0
             y, mean = self._design.y, self._fitted

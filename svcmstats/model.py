@@ -7,6 +7,7 @@ from typing import Any
 
 from svcmstats import caveats
 from svcmstats.applied.first_stage import weak_instruments
+from svcmstats.applied.quantiles import doubts
 from svcmstats.design import ArraySource, FormulaSource, caller_namespace
 from svcmstats.exceptions import (
     ConvergenceWarning,
@@ -185,6 +186,8 @@ class SVCM:
         results = SVCMResults(self, problem, options, fit)
         for message in weak_instruments(results):
             warn(message, WeakInstrumentWarning)
+        for message in doubts(results):
+            warn(message, SparseDataWarning)
         return results
 
     select = select

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -231,9 +231,10 @@ class Problem:
     def fit_spline(self, options: FitOptions) -> SplineFit:
         """Fit by partial splines."""
         chosen = self.spline_options(options)
-        fit = fit_spline(self.rows, chosen, self.layers.regress)
-        robust = self.errors.kind.startswith("HC") and self.outcome.is_linear
-        if fit.search.criterion == NAMES["gcv"] and robust:
+        regress = partial(self.layers.regress, robust=self.errors.kind != "nonrobust")
+        fit = fit_spline(self.rows, chosen, regress)
+        unequal = self.errors.kind.startswith("HC") and self.outcome.is_linear
+        if fit.search.criterion == NAMES["gcv"] and unequal:
             return resmooth(fit, chosen.lam)
         return fit
 

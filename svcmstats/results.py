@@ -14,7 +14,7 @@ from scipy import special
 
 from svcmstats import caveats, prediction
 from svcmstats._types import Floats
-from svcmstats.applied import first_stage, fixed_effects, marginal
+from svcmstats.applied import first_stage, fixed_effects, marginal, quantiles
 from svcmstats.applied.first_stage import Strength
 from svcmstats.exceptions import (
     ExtrapolationWarning,
@@ -116,6 +116,7 @@ class SVCMResults(Measures):
         """What to know about this fit, as the summary's last lines give it."""
         return (
             *first_stage.weak_instruments(self),
+            *quantiles.doubts(self),
             *caveats.omitted_intercept(self._problem, self._sandwich.errors),
             *caveats.sparse_data(self._problem),
             *caveats.about_smoothing(self._problem, self._fit),

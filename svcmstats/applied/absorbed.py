@@ -216,6 +216,10 @@ class AbsorbedRegression(Regression):
             fitted -= absorber.roots * effects[place][factor.codes, folds]
         return fitted
 
+    def net(self, rows: Rows) -> Rows:
+        """Return rows of this sample, net of the fixed effects."""
+        return rows.with_columns(np.array([*map(self.absorber.project, rows.columns)]))
+
     def predictor(self, coefficients: Floats) -> Floats:
         """Return the fitted values, with the fixed effects and without weights."""
         effects = self.absorber.expand(self.influence.effects[:, -1])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,10 +14,12 @@ from svcmstats.design import Design
 from svcmstats.design.columns import count
 from svcmstats.exceptions import DataError, SeparationError
 from svcmstats.rows import Rows
-from svcmstats.spline.system import System
+from svcmstats.spline.regression import Smoothed
 
 # Families whose variance the mean alone fixes.
 FIXED_SCALE = ("Binomial", "Poisson", "NegativeBinomial")
+# With these links the observed information is the expected one.
+CANONICAL = (("Binomial", "Logit"), ("Poisson", "Log"), ("Gamma", "InversePower"))
 
 
 class Deviance(Loss):
@@ -33,11 +36,11 @@ class Deviance(Loss):
         self.y = design.y[rows.order]
         self.offset = 0.0 if design.offset is None else design.offset[rows.order]
         self.weights = 1.0 if rows.weights is None else rows.weights
-        # The size of weights means nothing, so with them the scale is estimated.
-        self._fixed = outcome.family in FIXED_SCALE and rows.weights is None
+        self.scale = 1.0 if has_fixed_scale(outcome, design) else None
+        self._canonical = (outcome.family, outcome.link) in CANONICAL
         self.lowest = -np.inf if outcome.family == "Gaussian" else 0.0
         self.highest = 1.0 if outcome.family == "Binomial" else np.inf
-        self._binary = self.highest == 1 and bool((self.y % 1 == 0).all())
+        self._binary = self.highest == self.scale == 1 and bool((self.y % 1 == 0).all())
         self._last: tuple[Floats, Floats, float] | None = None
 
     def start(self) -> Floats:
@@ -59,7 +62,7 @@ class Deviance(Loss):
     def slopes(self, predictor: Floats) -> tuple[Floats, Floats]:
         """Return each row's score and Fisher information."""
         mean = self._evaluate(predictor)[1]
-        with np.errstate(over="ignore", under="ignore"):
+        with np.errstate(all="ignore"):
             slope = self.family.link.inverse_deriv(predictor + self.offset)
             slope = np.nan_to_num(slope, copy=False)
             ratio = slope / self.family.variance(mean).clip(1e-300)
@@ -67,27 +70,48 @@ class Deviance(Loss):
 
     def noise(self, score: Floats, curvature: Floats) -> float:
         """Return the dispersion, which a binary response cannot change."""
-        return 1.0 if self._binary and self._fixed else super().noise(score, curvature)
+        return 1.0 if self._binary else super().noise(score, curvature)
 
-    def scale(self, noise: float) -> float | None:
-        """Return 1 for a family that has no scale."""
-        return 1.0 if self._fixed else None
+    def score_sizes(self, score: Floats) -> Floats | None:
+        """Return the scores, unless their mean fixes their variance."""
+        return None if self._binary else score
 
-    def check_step(self, step: Floats, moves: Floats, system: System) -> None:
-        """Refuse a step that only carries rows towards their own extreme response."""
+    def final_curvature(self, predictor: Floats) -> Floats | None:
+        """Return the observed information, if it differs and can serve as weights."""
+        if self._canonical:
+            return None
+        step = 1e-5 * np.maximum(np.abs(predictor + self.offset), 1e-2)
+        below, above = (self.slopes(predictor + each)[0] for each in (-step, step))
+        observed = (below - above) / (2 * step)
+        return observed if observed.min() > -1e-6 * observed.mean() else None
+
+    def check_direction(
+        self, found: Smoothed, predictor: Floats, moves: Floats
+    ) -> None:
+        """Refuse an unpenalised move that only carries rows towards their extremes."""
+        system, regression = found.regression.system, found.regression
         side = (self.y == self.highest) * 1.0 - (self.y == self.lowest)
+        if side.all() and self.total(predictor) < 0.01:  # every row is predicted
+            step, moves = side, found.solution.coefficients
+        else:
+            moves = moves * (found.solution.penalties.sum(axis=0) < 1e-100)
+            step = regression.fitted(moves) / system.rows.roots
         against = np.where(side == 0, np.abs(step), -side * step)
-        if against.max() > 1e-4 * np.abs(step).max():
+        if against.max() >= 1e-4 * np.abs(step).max():
             return
         rows, design = system.rows, self.design
-        by_curve = [np.abs(moves[place]).max() for place in system.places]
-        sizes = np.append(by_curve, np.abs(moves[system.constant_place]))
-        varied = [np.ptp(x) > 0 for x in (*design.x, *design.z)]
-        involved = sizes > 0.15 * sizes.max()
-        named = np.flatnonzero(
-            involved & varied if (involved & varied).any() else involved
+        places = [
+            *system.places,
+            *(slice(j, j + 1) for j in range(system.size)[system.constant_place]),
+        ]
+        # An intercept's level takes part only by shifting the other terms.
+        sizes = np.array(
+            [
+                np.abs(moves[place][int(not np.ptp(x)) :]).max(initial=0)
+                for place, x in zip(places, (*design.x, *design.z), strict=True)
+            ]
         )
-        names = [design.labels[j] for j in named]
+        names = list(compress(design.labels, sizes >= 0.15 * sizes.max()))
         exact = np.count_nonzero(side * step > 1e-3 * np.abs(step).max())
         raise SeparationError(
             f"Separation: {' and '.join(names)} can predict {design.response} "
@@ -105,6 +129,11 @@ class Deviance(Loss):
             valid = self.lowest <= mean.min() and mean.max() <= self.highest
             self._last = predictor, mean, total if valid and total < np.inf else np.inf
         return self._last
+
+
+def has_fixed_scale(outcome: Outcome, design: Design) -> bool:
+    """Say whether the scale is one; weights have no set size, and so leave it open."""
+    return outcome.family in FIXED_SCALE and design.weights is None
 
 
 def check_response(outcome: Outcome, design: Design) -> None:

@@ -168,9 +168,12 @@ def _read_cuts(cuts: Any, index: Index, values: Floats) -> Floats:
 
 def _quantile_cuts(values: Floats, count: int) -> Floats:
     """Return the starts, past the first, of about `count` equally filled ranges."""
-    last = values[(np.arange(1, count) * len(values)) // count - 1]
-    following = np.unique(np.searchsorted(values, last, side="right"))
-    return values[following[following < len(values)]]
+    ranks = np.arange(1, count) * len(values) // count
+    # Tied values stay together, on whichever side moves the cut less.
+    before = np.searchsorted(values, values[ranks])
+    after = np.searchsorted(values, values[ranks], side="right")
+    starts = np.unique(np.where(ranks - before <= after - ranks, before, after))
+    return values[starts[(starts > 0) & (starts < len(values))]]
 
 
 def _test_ranges(

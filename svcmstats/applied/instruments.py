@@ -186,6 +186,10 @@ class InstrumentedRegression(Regression):
         projected[:, own] = self.embed[:, :-1][:, own]
         return projected
 
+    def net(self, rows: Rows) -> Rows:
+        """Return rows of this sample, net of any fixed effects."""
+        return self.joint.net(rows)
+
     def fitted(self, coefficients: Floats, folds: Ints | None = None) -> Floats:
         """Return the structural ``B @ coefficients``."""
         return self.joint.fitted(self.embed[:-1, :-1] @ coefficients, folds)

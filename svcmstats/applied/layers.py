@@ -25,7 +25,7 @@ from svcmstats.inference.series import Series
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import SplineBasis
 from svcmstats.spline.knots import FEWEST_PANELS, default_knots
-from svcmstats.spline.regression import Regression
+from svcmstats.spline.regression import Regress, Regression
 from svcmstats.spline.search import choose_lambdas
 from svcmstats.spline.system import System
 
@@ -65,9 +65,11 @@ class Layers:
         return Instruments.from_design(self.design, self.rows)
 
     def check(self) -> None:
-        """Refuse a model that the family, the effects or the instruments rule out."""
+        """Refuse a model that its response, effects or instruments rule out."""
         if self.outcome.family:
             check_response(self.outcome, self.design)
+        if self.outcome.quantile:
+            quantiles.check_tail(self.design, self.outcome.quantile)
         if self.absorber:
             check_absorbed(self.design, self.rows, self.absorber)
         if self.instruments:
@@ -84,13 +86,13 @@ class Layers:
         absorber = self.absorber_for(system.rows)
         return AbsorbedRegression(system, absorber) if absorber else Regression(system)
 
-    def regress(self, system: System) -> Regression:
-        """Return the model's own regression."""
+    def regress(self, system: System, robust: bool = True) -> Regression:
+        """Return the model's own regression, for robust or for classical errors."""
         if self.instruments:
             return InstrumentedRegression(system, self.instruments, self.absorb)
         if self.outcome.is_linear:
             return self.absorb(system)
-        return Reweighted(system, *self._pilot, self.absorb)
+        return Reweighted(system, *self._pilot, self.absorb, robust)
 
     def series(self, errors: ErrorModel, intercept_on: int | None = None) -> Series:
         """Return the unpenalised fit, perhaps with an intercept added on one index.
@@ -98,7 +100,8 @@ class Layers:
         For a loss it is one Newton step from a smooth pilot. That is as efficient as
         the minimum, and stays finite where rare events separate some of the knots.
         """
-        rows, regress = self.rows, self.regress
+        rows = self.rows
+        regress: Regress = self.regress
         if not self.outcome.is_linear:
             rows, regress = self._linearised.rows, self._step
         if intercept_on is not None:
@@ -111,12 +114,13 @@ class Layers:
 
     def _step(self, system: System) -> Regression:
         regression = self.absorb(system)
-        regression.scale = self._linearised.scale or self._linearised.noise
+        regression.scale = self._pilot[0].scale or self._linearised.noise
         return regression
 
     @cached_property
     def _linearised(self) -> Linearised:
-        return Linearised.around(self.rows, *self._pilot)
+        loss, predictor = self._pilot
+        return Linearised.around(self.rows, loss, predictor, loss.information)
 
     @cached_property
     def _pilot(self) -> tuple[Loss, Floats]:
@@ -129,11 +133,13 @@ class Layers:
         ]
         system = System.build(rows, [bases[index] for index in rows.index_of])
         free = np.full(rows.n_curves, np.nan)
-        choose = partial(choose_lambdas, smoothing="reml", fixed=free)
+        choose = partial(choose_lambdas, smoothing="gcv", fixed=free)
         if self.outcome.quantile is not None:
             return quantiles.fit_pilot(system, self.outcome.quantile, choose)
         loss = Deviance(self.outcome, self.design, rows)
         tolerance = max(1e-4 * rows.nobs, 0.1)
-        search = Reweighted(system, loss, loss.start(), self.absorb, tolerance)
+        search = Reweighted(
+            system, loss, loss.start(), self.absorb, tolerance=tolerance
+        )
         search.smooth(choose)
         return loss, search.current

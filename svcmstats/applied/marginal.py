@@ -12,7 +12,13 @@ from scipy import special
 from svcmstats._types import Floats
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fit import Estimands
-from svcmstats.inference.bands import local_dof, simultaneous_tail, standard_errors
+from svcmstats.inference.bands import (
+    band_fit,
+    local_dof,
+    simultaneous_tail,
+    standard_errors,
+)
+from svcmstats.inference.covariance import Sandwich
 from svcmstats.moments import row_slices
 from svcmstats.options import check_alpha, find_curves
 from svcmstats.spline.engine import SplineFit
@@ -73,15 +79,9 @@ def marginal_effects(
         values = np.full((len(table), 4), np.nan)
         if known.any():
             points = index.to_unit(table["at"][known]).clip(0, 1)
-            found = _estimands(self, column, design.curves[curve].index, points, dummy)
-            cov = self._sandwich.cov(found)
-            tail = simultaneous_tail(cov, alpha) if whole else alpha / 2
-            se = standard_errors(cov)
-            margin = (
-                -special.stdtrit(local_dof(self._sandwich, curve, points), tail) * se
-            )
-            value = found.value
-            values[known] = np.column_stack([value, se, value - margin, value + margin])
+            found = _effect(self, column, design.curves[curve].index, points, dummy)
+            dof = local_dof(self._sandwich, curve, points)
+            values[known] = _band(self._sandwich, *found, dof, alpha, whole)
         table[["estimate", "se", "lower", "upper"]] = values
         frames.append(table.assign(term=design.labels[column]))
     return pd.concat(frames, ignore_index=True)
@@ -131,10 +131,38 @@ def _refuse(name: str) -> Any:
     )
 
 
-def _estimands(
+def _band(
+    sandwich: Sandwich,
+    value: Floats,
+    gradient: Floats,
+    dof: Floats,
+    alpha: float,
+    simultaneous: bool,
+) -> Floats:
+    """Return estimates, errors and limits, which allow for bias as a curve's do."""
+
+    def measure(fit: Any) -> tuple[Floats, Floats]:
+        moved = fit.solution.coefficients - plain.solution.coefficients
+        loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
+        found = Estimands(value + gradient @ moved, fit.influence, loadings)
+        return found.value, sandwich.cov(found, fit=fit)
+
+    plain: Any = sandwich.fit
+    se = standard_errors(measure(plain)[1])
+    centre, cov = measure(band_fit(plain, simultaneous))
+    tail = simultaneous_tail(cov, alpha) if simultaneous else alpha / 2
+    margin = -special.stdtrit(dof, tail) * standard_errors(cov)
+    least = -special.stdtrit(dof, alpha / 2) * se
+    lower = np.minimum(centre - margin, value - least)
+    return np.column_stack(
+        [value, se, lower, np.maximum(centre + margin, value + least)]
+    )
+
+
+def _effect(
     results: SVCMResults, column: int, index: int, points: Floats, dummy: bool
-) -> Estimands:
-    """Return one regressor's effect at some points of an index, with its influence."""
+) -> tuple[Floats, Floats]:
+    """Return one regressor's effect at some points, and its gradient."""
     fit, design, link = results._fit, results._design, results.family.link
     assert isinstance(fit, SplineFit)
     rows, system = fit.rows, fit.system
@@ -182,6 +210,4 @@ def _estimands(
             pull = by_level * columns[curve, part] + by_slope * unit[curve]
             gradient[:, system.places[curve]] += pull @ basis
     totals[elsewhere] = 0
-    gradient += system.regressors(at, totals)
-    loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
-    return Estimands(value, fit.influence, loadings)
+    return value, gradient + system.regressors(at, totals)

@@ -242,6 +242,11 @@ class ProfileFit(KernelFit):
         )
         return Estimands(value, influence, loadings)
 
+    @property
+    def net_rows(self) -> Rows:
+        """The rows, net of the fixed effects."""
+        return self.regression.net(self.rows)
+
     def evaluate(self, at: Floats) -> Floats:
         """Return the curves at any number of points."""
         return self.curves_alone.evaluate(at)
@@ -259,9 +264,9 @@ def fit_profile(
 ) -> ProfileFit:
     """Fit at a given bandwidth."""
     rows, spread = spaces.rows, bandwidth.spread
-    # Knots two bandwidths apart give errors to a percent, and a quarter of one to 1e-6.
+    # Knots two bandwidths apart give errors to a percent, and an eighth of one to 1e-6.
     windows = spread.width * bandwidth.kernel.equivalent / bandwidth.width
-    space = spaces.with_panels(max(windows / 2, min(4 * windows, 2e6 / rows.nobs)))
+    space = spaces.with_panels(max(windows / 2, min(8 * windows, 1e5 / rows.nobs)))
     moments = space.moments(Mesh.precise(spread, bandwidth, space.size))
     profile = Profile(space, moments, bandwidth)
     constants, net, converged = profile.solve()
@@ -329,10 +334,10 @@ def cross_validate(spaces: Compressions, kernel: Kernel) -> tuple[Bandwidth, Sea
 def _knots(spread: Spread, panels: int) -> Floats:
     """Put evenly spaced knots on values of the index, and more at edges and tails."""
     distinct, (low, high) = spread.distinct, spread.bulk
-    if len(distinct) <= panels + 6:
+    if len(distinct) <= panels + 10:
         return distinct[1:-1]
     # A natural spline cannot bend at its ends, which short panels there make up for.
-    edges = np.array([1 / 16, 1 / 4]) / panels
+    edges = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2]) / panels
     shares = np.concatenate([np.linspace(0, 1, panels + 1), edges, 1 - edges])
     tails = spread.quantiles(np.linspace(0, 1, 41))
     wanted = np.append(low + shares * (high - low), tails[~spread.in_bulk(tails)])

@@ -10,19 +10,28 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
 from svcmstats._types import Floats
 from svcmstats.applied.reweighted import Loss, Reweighted
-from svcmstats.spline.regression import Chooser, Regression
+from svcmstats.design import Design
+from svcmstats.design.columns import count
+from svcmstats.exceptions import IdentificationError
+from svcmstats.spline.regression import Chooser, Regression, Smoothed
 from svcmstats.spline.system import System
 
+if TYPE_CHECKING:
+    from svcmstats.results import SVCMResults
+
 # The width of the loss's kernel, relative to that of the density's.
-NARROW = 0.1
+NARROW = 0.05
 # The density's kernel estimate counts for half at this many rows for each parameter.
-ROWS_FOR_HALF = 20
+ROWS_FOR_HALF = 100
+# With fewer rows than this in the tail for each parameter, errors are not normal.
+THIN_TAIL = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,12 +63,53 @@ class CheckLoss(Loss):
         curvature = _normal(t) / (self.widths * self.density) + 1e-3 * self.information
         return (self.quantile - special.ndtr(-t)) / self.density, curvature
 
-    def scale(self, noise: float) -> float:
-        """Return the variance that gives the usual errors for identical densities."""
-        return noise
+    def score_sizes(self, score: Floats) -> Floats:
+        """Return the spread that every score has."""
+        return np.full(len(score), np.sqrt(np.mean(score**2)))
 
-    def check_step(self, step: Floats, moves: Floats, system: System) -> None:
-        """Allow any step: this loss always has a minimum."""
+    def check_direction(
+        self, found: Smoothed, predictor: Floats, moves: Floats
+    ) -> None:
+        """Allow any move: this loss always has a minimum."""
+
+
+def check_tail(design: Design, quantile: float) -> None:
+    """Refuse a quantile with fewer rows beyond it than the model has parameters."""
+    beyond, parameters = _tail(design, quantile)
+    if beyond < parameters:
+        raise IdentificationError(
+            f"Only about {beyond:.2g} of the {design.nobs:,} rows lie beyond "
+            f"quantile={quantile:g}, and the model has at least {parameters} "
+            "parameters. Use a quantile nearer 0.5, fewer terms or more rows."
+        )
+
+
+def doubts(results: SVCMResults) -> list[str]:
+    """Say if a thin tail or tied responses undermine a quantile fit's errors."""
+    design, messages = results._design, list[str]()
+    if results.quantile is None:
+        return messages
+    beyond, parameters = _tail(design, results.quantile)
+    if beyond < THIN_TAIL * parameters:
+        messages.append(
+            f"Only about {beyond:.0f} rows lie beyond quantile {results.quantile:g}, "
+            f"for at least {parameters} parameters. The intervals may be too narrow."
+        )
+    size = design.nobs // 5
+    near = design.y[np.argpartition(np.abs(design.y - results._fitted), size)[:size]]
+    if size >= 10 and (distinct := len(np.unique(near))) <= min(size / 5, 10):
+        messages.append(
+            f"Near the fitted quantile, {design.response} has only "
+            f"{count(distinct, 'distinct value')}. The errors assume no ties, and are "
+            "unreliable here; consider family='poisson' for counts."
+        )
+    return messages
+
+
+def _tail(design: Design, quantile: float) -> tuple[float, int]:
+    """Return the rows expected in the nearer tail, and the parameters of lines."""
+    lines = sum(2 - curve.centred for curve in design.curves)
+    return design.nobs * min(quantile, 1 - quantile), lines + len(design.constants)
 
 
 def fit_pilot(system: System, quantile: float, choose: Chooser) -> tuple[Loss, Floats]:
@@ -129,8 +179,11 @@ def _width(residuals: Floats, quantile: float) -> float:
         1 / 3
     )
     reach = min(reach, 0.9 * quantile, 0.9 * (1 - quantile))
-    low, high = np.quantile(residuals, [quantile - reach, quantile + reach])
-    return float(0.4 * (high - low))
+    low, high, first, last = np.quantile(
+        residuals, [quantile - reach, quantile + reach, 0.05, 0.95]
+    )
+    # Tied responses can leave no range at all.
+    return float(max(0.4 * (high - low), 0.1 * reach * (last - first)))
 
 
 def _kernel(residuals: Floats, widths: Floats) -> Floats:

@@ -17,10 +17,13 @@ from svcmstats.fit import Search
 from svcmstats.rows import Rows
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.regression import Chooser, Regress, Regression, Smoothed
+from svcmstats.spline.search import halving_points
 from svcmstats.spline.system import System
 
 # The lambdas are held after this many steps, since they can otherwise cycle.
 CHOOSING_STEPS = 8
+# Past this many, Fisher scoring gives way to the observed information.
+SLOW_STEPS = 15
 MOST_STEPS = 100
 
 
@@ -32,10 +35,13 @@ class Loss(ABC):
     weights : ndarray of shape (n,) or float
     information : ndarray of shape (n,) or None
         The expected curvature, for a loss whose own is too erratic for inference.
+    scale : float or None
+        The variance for classical errors, if the loss fixes it.
     """
 
     weights: Floats | float
     information: Floats | None = None
+    scale: float | None = None
 
     @abstractmethod
     def total(self, predictor: Floats) -> float:
@@ -49,13 +55,19 @@ class Loss(ABC):
         """Return the variance of a score, for each unit of curvature."""
         return float((self.weights * score) @ score / curvature.sum())
 
-    @abstractmethod
-    def scale(self, noise: float) -> float | None:
-        """Return the variance for classical errors; None leaves it to the residuals."""
+    def score_sizes(self, score: Floats) -> Floats | None:
+        """Estimate each score's spread; None if the curvature is sure to give it."""
+        return score
+
+    def final_curvature(self, predictor: Floats) -> Floats | None:
+        """Return the curvature for robust errors, if it is not that of `slopes`."""
+        return self.information
 
     @abstractmethod
-    def check_step(self, step: Floats, moves: Floats, system: System) -> None:
-        """Refuse a step of the predictor, and of the coefficients, that never ends."""
+    def check_direction(
+        self, found: Smoothed, predictor: Floats, moves: Floats
+    ) -> None:
+        """Refuse a move of the coefficients along which the loss falls for ever."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,21 +80,22 @@ class Linearised:
         The variance of the working errors, in the rows that count.
     excess : float
         How far their sum of squares lies above that.
+    sizes : ndarray of shape (n,) or None
+        Estimates of their relative standard deviations, if those may differ.
     """
 
     rows: Rows
     noise: float
     excess: float
-    scale: float | None
+    sizes: Floats | None
 
     @classmethod
     def around(
-        cls, rows: Rows, loss: Loss, predictor: Floats, steady: bool = True
+        cls, rows: Rows, loss: Loss, predictor: Floats, curvature: Floats | None
     ) -> Linearised:
-        """Reweight the rows: by the loss's `information` if `steady` and it has any."""
-        score, curvature = loss.slopes(predictor)
-        if steady and loss.information is not None:
-            curvature = loss.information
+        """Reweight the rows by `curvature`, or else by the loss's own."""
+        score, own = loss.slopes(predictor)
+        curvature = own if curvature is None else curvature
         # The floor bounds the working response, and does not move the minimum.
         curvature = np.maximum(curvature, 1e-9 * curvature.mean())
         roots = np.sqrt(curvature)
@@ -92,8 +105,9 @@ class Linearised:
             columns[-1] *= rows.roots
         noise = max(loss.noise(score, curvature), 1e-20)
         excess = float((loss.weights * errors) @ errors) - rows.nobs * noise
-        working = rows.with_columns(columns, working=curvature)
-        return cls(working, noise, excess, loss.scale(noise))
+        if (sizes := loss.score_sizes(score)) is not None:
+            sizes = sizes * np.sqrt(loss.weights / (curvature * noise))
+        return cls(rows.with_columns(columns, working=curvature), noise, excess, sizes)
 
     def calibrate(self, criteria: Criteria) -> Criteria:
         """Keep rows of little weight, whose working errors are wild, from the scale."""
@@ -112,6 +126,8 @@ class Reweighted(Regression):
     ----------
     current : ndarray of shape (n,)
         The predictor at which the search starts, and after `smooth` has ended.
+    robust : bool
+        Whether the errors will be robust ones, which may need another curvature.
     tolerance : float
         The squared length, in standard errors, of a step small enough to stop at.
     """
@@ -122,11 +138,13 @@ class Reweighted(Regression):
         loss: Loss,
         predictor: Floats,
         inner: Regress = Regression,
+        robust: bool = False,
         tolerance: float | None = None,
     ) -> None:
         super().__init__(system.tightened())
         self.loss, self.current, self.inner = loss, predictor, inner
-        self.tolerance = tolerance or np.clip(1e-13 * system.rows.nobs**2, 1e-10, 1e-3)
+        self.robust = robust
+        self.tolerance = tolerance or np.clip(1e-15 * system.rows.nobs**2, 1e-11, 1e-3)
 
     def reuse(self, earlier: Regression) -> None:
         """Start from the fit on coarser bases."""
@@ -141,52 +159,62 @@ class Reweighted(Regression):
     ) -> Smoothed:
         """Take Newton steps until they are small; return the last regression."""
         assert penalties is None
-        found: Smoothed | None = None
-        coefficients, choosing, converged = None, True, False
+        loss, coefficients = self.loss, None
+        choosing, converged = True, False
         for count in range(MOST_STEPS):
             used = folds if choosing else None
-            found, noise = self._regress(choose, found, choosing, choosing, used)
+            curvature = loss.information if choosing else None
+            if count > SLOW_STEPS and loss.information is None:
+                curvature = loss.final_curvature(self.current)
+            found, noise = self._regress(choose, curvature, used, choosing)
             proposed = found.solution.coefficients
             step = found.regression.predictor(proposed) - self.current
             length = np.sum((step * found.regression.system.rows.roots) ** 2) / noise
             small = length < self.tolerance or np.abs(step).max() < 1e-9
             if coefficients is not None and np.abs(step).max() > 0.05:
                 # Under separation the weights vanish, but the steps never do.
-                small &= self.loss.information is not None
+                small &= loss.information is not None
                 if count > 4:
-                    self.loss.check_step(step, proposed - coefficients, self.system)
-            if small and not (choosing and self.loss.information is not None):
+                    loss.check_direction(found, self.current, proposed - coefficients)
+            if small and not (choosing and loss.information is not None):
                 self.current, converged = self.current + step, True
                 break
             coefficients, moved = self._advance(step, coefficients, found)
             if not moved and not choosing:  # no descent is left above rounding
                 converged = coefficients is not None
                 break
-            choosing &= length > max(self.tolerance, 0.1) and count < CHOOSING_STEPS
-        assert found is not None
-        if self.loss.information is not None or used is not folds:
-            found, _ = self._regress(choose, found, False, True, folds)
+            if length < max(self.tolerance, 0.1) or count == CHOOSING_STEPS:
+                choose, choosing = _holding(found), False
+        final = loss.final_curvature(self.current) if self.robust else loss.information
+        if final is not None or curvature is not None or used is not folds:
+            found, _ = self._regress(_holding(found), final, folds, False)
         search = replace(found.search, converged=converged and found.search.converged)
         return replace(found, search=search)
 
     def _regress(
         self,
         choose: Chooser,
-        last: Smoothed | None,
-        choosing: bool,
-        steady: bool,
+        curvature: Floats | None,
         folds: Ints | None,
+        choosing: bool,
     ) -> tuple[Smoothed, float]:
-        """Solve the working regression, at new lambdas or at the `last` ones."""
-        working = Linearised.around(self.system.rows, self.loss, self.current, steady)
+        """Solve the working regression; also return the variance of its errors."""
+        working = Linearised.around(
+            self.system.rows, self.loss, self.current, curvature
+        )
+        regression = self.inner(replace(self.system, rows=working.rows))
+        regression.scale = self.loss.scale if curvature is None else working.noise
 
         def calibrated(criteria: Criteria) -> tuple[Floats, Search]:
-            if last is None or choosing:
-                return choose(working.calibrate(criteria))
-            return last.log_lambda, last.search
+            criteria = working.calibrate(criteria)
+            if working.sizes is None or folds is not None or not choosing:
+                return choose(criteria)
+            # Charge each bend for the noise of its own rows. REML cannot, so the
+            # search does not start from that.
+            noise = regression.influence.gram(working.sizes)[:-1, :-1]
+            start = np.array([each[:2].min() for each in halving_points(criteria)])
+            return choose(replace(criteria, noise=noise), start=start)
 
-        regression = self.inner(replace(self.system, rows=working.rows))
-        regression.scale = working.scale
         found = regression.smooth(calibrated, folds)
         return replace(found, criteria=working.calibrate(found.criteria)), working.noise
 
@@ -210,3 +238,9 @@ class Reweighted(Regression):
                 self.current = predictor
                 return None if coefficients is None and share < 1 else trial, True
         return coefficients, False
+
+
+def _holding(found: Smoothed) -> Chooser:
+    """Return a chooser that repeats an earlier choice."""
+    choice = found.log_lambda, found.search
+    return lambda criteria: choice

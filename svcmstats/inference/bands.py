@@ -46,6 +46,14 @@ def curve_estimands(
     return Estimands(value, estimands.influence, estimands.loadings)
 
 
+def band_fit(fit: Fit, simultaneous: bool) -> Fit:
+    """Return the fit on which a band rests.
+
+    A search often smooths a gentle bend to a line, whose intervals then miss it.
+    """
+    return fit.flexible if simultaneous or fit.search.criterion != "fixed" else fit
+
+
 def curve_band(
     sandwich: Sandwich,
     curve: int,
@@ -61,7 +69,7 @@ def curve_band(
     variance. It is stretched, where need be, to hold the curve as well.
     """
     fit, parts = sandwich.fit, []
-    base = fit.flexible if simultaneous else fit
+    base = band_fit(fit, simultaneous)
     for start in range(0, len(at), CHUNK):
         points = at[start : start + CHUNK]
         plain = curve_estimands(fit, curve, points, deriv)

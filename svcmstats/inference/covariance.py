@@ -108,7 +108,7 @@ class Sandwich:
     @cached_property
     def _shifts(self) -> list[Floats]:
         """Each curve's regressor, net of the other regressors."""
-        rows = self.fit.rows
+        rows = self.fit.net_rows
         inverse = np.linalg.pinv(rows.gram[:-1, :-1], hermitian=True)
         directions = rows.scaling.transform[: rows.n_curves]
         duals = directions @ inverse

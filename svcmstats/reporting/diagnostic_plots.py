@@ -59,6 +59,9 @@ def plot_diagnostics(
     fit, errors = self._fit, self._sandwich.errors
     variances = fit.scale * (1 - fit.leverage).clip(1e-8)
     residuals = fit.residuals / np.sqrt(variances.clip(1e-24))
+    if self.family is not None:
+        residuals = self.resid_pearson.to_numpy()[fit.rows.order]
+        residuals = residuals / np.sqrt(self.scale * (1 - fit.leverage).clip(1e-8))
     if (quantile := self.quantile) is not None:
         residuals = (quantile - (residuals < 0)) / np.sqrt(quantile * (1 - quantile))
     has_sizes, is_normal = quantile is None, self._problem.outcome.is_linear

@@ -57,6 +57,7 @@ def plot_quantiles(
         fit = self
         if outcome.quantile != self.quantile:
             problem = replace(self._problem, outcome=outcome)
+            problem.layers.check()
             model = self.model._from_problem(problem)
             fit = type(self)(model, problem, self._options, problem.fit(self._options))
         fits[f"Quantile {outcome.quantile:g}"] = fit

@@ -100,6 +100,11 @@ class SplineFit(Fit):
         solution = solve(self.criteria, log_lambda)
         return replace(self, log_lambda=log_lambda, solution=solution)
 
+    @property
+    def net_rows(self) -> Rows:
+        """The rows, net of any fixed effects."""
+        return self.regression.net(self.rows)
+
     def leftover_bias(self, estimands: Estimands) -> Floats:
         """Estimate the bias by the penalty's pull on the fitted coefficients."""
         pull = self.solution.penalties.sum(axis=0) * self.solution.coefficients
@@ -112,10 +117,12 @@ class SplineFit(Fit):
         that `meat` shows in the functions that its penalty shrinks about by half.
         """
         size, penalties = self.system.size, self.solution.penalties
-        shrunk = (penalties * self.solution.inverse.diagonal()).clip(0, 1)
-        focus = shrunk * (1 - shrunk) + 1e-12 * (penalties > 0)
-        noise = focus @ meat.diagonal()[:size]
-        expected = focus @ self.criteria.gram.diagonal()[:size]
+        inverse = self.solution.inverse
+        # Estimates, unlike raw scores, are the same under dummies and a projection.
+        noise, expected = (
+            penalties @ np.einsum("ij,ij->i", inverse @ each[:size, :size], inverse)
+            for each in (meat, self.criteria.gram)
+        )
         added = np.zeros(len(meat))
         added[:size] = (noise / np.where(expected > 0, expected, 1)) @ penalties
         return np.diag(added)

@@ -15,6 +15,7 @@ from svcmstats._types import Floats, Ints
 from svcmstats.exceptions import IdentificationError
 from svcmstats.fit import Search
 from svcmstats.influence import Influence, PanelGram
+from svcmstats.rows import Rows
 from svcmstats.spline.criteria import Criteria, Solution
 from svcmstats.spline.system import System
 
@@ -107,6 +108,10 @@ class Regression:
                 values = np.take_along_axis(values, folds[None, block.rows], axis=0)
             fitted[block.rows] = values[0]
         return fitted
+
+    def net(self, rows: Rows) -> Rows:
+        """Return rows of this sample, net of any fixed effects."""
+        return rows
 
     def predictor(self, coefficients: Floats) -> Floats:
         """Return the fitted values, with any fixed effects and without weights."""
