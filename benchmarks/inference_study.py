@@ -3,12 +3,14 @@
     python benchmarks/inference_study.py [--samples 500] [--jobs 2] [--no-mgcv]
 
 Writes results/inference.csv, with a row for each design, size, kind of error and
-method. mgcv is fitted to the same samples (see peers.py).
+method. mgcv is fitted to the same samples (see peers.py); --no-mgcv keeps the rows
+that the file has for it.
 """
 
 import argparse
 import itertools
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -157,13 +159,16 @@ def main():
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--sizes", type=int, nargs="+", default=[400, 4000])
     parser.add_argument("--mgcv", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--output", default=HERE / "results" / "inference.csv")
+    parser.add_argument("--output", type=Path, default=HERE / "results" / "inference.csv")
     options = parser.parse_args()
     designs = itertools.product(DESIGNS, options.sizes, ERRORS)
     cells = [(position, each, options) for position, each in enumerate(designs)]
     with ProcessPoolExecutor(options.jobs) as pool:
         rows = list(tqdm(pool.map(run_cell, cells), total=len(cells), disable=None))
     table = pd.DataFrame(itertools.chain.from_iterable(rows))
+    if not options.mgcv and options.output.exists():
+        earlier = pd.read_csv(options.output)
+        table = pd.concat([table, earlier[earlier.method == "mgcv"]])
     table.round(4).to_csv(options.output, index=False)
     print(table.round(2).to_string(index=False))
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.applied.families import FIXED_SCALE, null_means
+from svcmstats.applied.families import FIXED_SCALE, has_fixed_scale, null_means
 from svcmstats.design import Design
 from svcmstats.fit import Fit
 from svcmstats.problem import Problem
@@ -68,6 +68,16 @@ class Measures:
         return self._by_row(lambda: self._design.y - self._fitted)
 
     @property
+    def resid_pearson(self) -> pd.Series:
+        """Weighted residuals over the root of a family's variance, or of `scale`."""
+        family = self.family
+        variance = self.scale if family is None else family.variance(self._fitted)
+        precision = 1 / np.maximum(variance, 1e-300)
+        return self._by_row(
+            lambda: (self._design.y - self._fitted) * np.sqrt(self._weights * precision)
+        )
+
+    @property
     def leverage(self) -> pd.Series:
         """The diagonal of the hat matrix, with the data's row labels."""
         return self._by_row(lambda: self._fit.rows.unsort(self._fit.leverage))
@@ -77,6 +87,10 @@ class Measures:
         """The error variance, or a family's dispersion, in a row of weight one."""
         if self.quantile is not None:
             return np.nan
+        if self.family is not None:
+            if has_fixed_scale(self._problem.outcome, self._design):
+                return 1.0
+            return float(np.sum(self.resid_pearson**2) / self.df_resid)
         unit = self._fit.rows.scaling.scale[-1] ** 2
         return float(self._fit.scale * unit * self._fit.rows.mean_weight)
 
@@ -157,7 +171,7 @@ class Measures:
         rows = self._problem.rows
         if self.family is not None:
             relative = self._weights / rows.mean_weight
-            scale = self._fit.scale
+            scale = self.scale / rows.mean_weight
             if self._problem.outcome.family in FIXED_SCALE:
                 scale = 1.0
             y, mean = self._design.y, self._fitted
