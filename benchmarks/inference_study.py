@@ -159,7 +159,9 @@ def main():
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--sizes", type=int, nargs="+", default=[400, 4000])
     parser.add_argument("--mgcv", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument("--output", type=Path, default=HERE / "results" / "inference.csv")
+    parser.add_argument(
+        "--output", type=Path, default=HERE / "results" / "inference.csv"
+    )
     options = parser.parse_args()
     designs = itertools.product(DESIGNS, options.sizes, ERRORS)
     cells = [(position, each, options) for position, each in enumerate(designs)]

@@ -15,6 +15,7 @@ from svcmstats.exceptions import (
     WeakInstrumentWarning,
     warn,
 )
+from svcmstats.keywords import lists_keywords, methods_list_keywords
 from svcmstats.options import FitOptions
 from svcmstats.partitioned.passes import is_dask
 from svcmstats.partitioned.source import PartitionedSource, check_in_memory_only
@@ -23,6 +24,7 @@ from svcmstats.results import SVCMResults
 from svcmstats.selection.selection import select
 
 
+@methods_list_keywords
 class SVCM:
     """A semivarying coefficient model, ``y = sum a_l(u) x_l + z'b + e``.
 
@@ -195,6 +197,7 @@ class SVCM:
     select = select
 
 
+@lists_keywords
 def from_formula(
     formula: str,
     data: Any,
@@ -261,7 +264,7 @@ def from_formula(
         data,
         weights=weights,
         missing=missing,
-        namespace=caller_namespace(),
+        namespace=caller_namespace(2),  # past the check of the keywords
         absorb=absorb,
         endogenous=endogenous,
         instruments=instruments,

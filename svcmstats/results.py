@@ -30,6 +30,7 @@ from svcmstats.inference.bootstrap import bootstrap_test
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.tests import NULLS, wald_test
 from svcmstats.kernel.engine import KernelFit
+from svcmstats.keywords import methods_list_keywords
 from svcmstats.measures import Measures
 from svcmstats.options import FitOptions, check_alpha, check_count, find_curves
 from svcmstats.prediction import EDGE_SLACK
@@ -48,6 +49,7 @@ if TYPE_CHECKING:
 Terms = str | Sequence[str] | None
 
 
+@methods_list_keywords
 class SVCMResults(Measures):
     """The results of `SVCM.fit`, with statsmodels' names wherever it has one.
 

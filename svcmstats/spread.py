@@ -113,6 +113,16 @@ class Spread:
             at - radius, inclusive=True
         )
 
+    def second_nearest(self, at: Floats) -> Floats:
+        """Return the distance to the second nearest distinct value; 0 on a value."""
+        distinct = self.distinct
+        if len(distinct) == self.nobs:  # `reach` has then looked as far
+            return np.zeros(len(at))
+        first = (np.searchsorted(distinct, at) - 2).clip(0, max(len(distinct) - 4, 0))
+        around = distinct[first[:, None] + np.arange(min(len(distinct), 4))]
+        distances = np.sort(np.abs(around - at[:, None]))
+        return np.where(distances[:, 0] > 1e-12, distances[:, 1], 0)
+
     def reach(self, at: Floats, count: int) -> Floats:
         """Return the distance from each point to its `count`-th nearest row."""
         starts = self.rows_below(at)[:, None] - np.arange(count + 1)

@@ -58,7 +58,10 @@ class Sandwich:
         ]
         meat = meats[0] + meats[1] - meats[2] if len(meats) == 3 else meats[0]
         if bias:
-            meat = meat + (fit or self.fit).bias_variance(meat)
+            known, fit = self._meats[estimands.influence], fit or self.fit
+            if (key := fit is self.fit) not in known:
+                known[key] = fit.bias_variance(meat)
+            meat = meat + known[key]
         cov = loadings @ meat @ loadings.T
         if len(meats) == 3:
             # A difference of three estimates can fall to zero or below by chance.

@@ -55,7 +55,7 @@ class Effects:
 def divide(top: Floats, bottom: Floats) -> Floats:
     """Divide without a warning: a perfect fit has standard errors of zero."""
     with np.errstate(divide="ignore", invalid="ignore"):
-        return top / bottom
+        return np.where(top == 0, 0, top / bottom)
 
 
 def t_pvalues(statistics: Floats, dof: float) -> Floats:

@@ -86,6 +86,9 @@ class Bandwidth:
             if thin.any():
                 reach = self.spread.reach(targets[thin], self.min_rows)
                 widths[thin] *= reach / self.radius
+            # Between values, however many rows share the nearest, a line needs two.
+            second = self.spread.second_nearest(targets)
+            np.maximum(widths, second * self.width / self.radius, out=widths)
         return widths
 
 

@@ -11,6 +11,7 @@ import pandas as pd
 
 from svcmstats._types import Floats
 from svcmstats.exceptions import OptionError
+from svcmstats.keywords import lists_keywords
 from svcmstats.options import check_count
 from svcmstats.reporting.cells import number, readable
 from svcmstats.reporting.overlay import overlay
@@ -38,6 +39,7 @@ _STATISTICS = {
 }
 
 
+@lists_keywords
 def compare(
     results: Iterable[Any] | Mapping[str, Any],
     names: Sequence[str] | None = None,

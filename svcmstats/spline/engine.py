@@ -17,7 +17,7 @@ from svcmstats.spline.basis import Quartics, SplineBasis
 from svcmstats.spline.criteria import FOLD_WEIGHT, Criteria, Solution
 from svcmstats.spline.knots import FEWEST_PANELS, default_knots, knot_ladder
 from svcmstats.spline.regression import Regress, Regression, Smoothed, solve
-from svcmstats.spline.search import choose_lambdas, halving_points
+from svcmstats.spline.search import choose_lambdas, nearly_straight
 from svcmstats.spline.system import System
 
 
@@ -128,7 +128,7 @@ class SplineFit(Fit):
         The posterior of a curve that was smoothed to a line leaves no room for a
         slight bend, and so seldom covers the whole of one.
         """
-        stiffest = np.array([each[:2].min() for each in halving_points(self.criteria)])
+        stiffest = nearly_straight(self.criteria)
         if (self.log_lambda <= stiffest).all():
             return self
         log_lambda = np.minimum(self.log_lambda, stiffest)
@@ -149,7 +149,7 @@ class SplineFit(Fit):
         """Return the prior's term, which turns the sandwich into the posterior.
 
         It is the penalty times the error variance. Each curve takes the variance
-        that `meat` shows in the functions that its penalty shrinks about by half.
+        that `meat` shows in its own penalised coefficients.
         """
         size, penalties = self.system.size, self.solution.penalties
         inverse = self.solution.inverse

@@ -13,6 +13,9 @@ from svcmstats.spline.criteria import Criteria, Score
 from svcmstats.threads import serial_blas
 
 NAMES = {"gcv": "modified GCV", "reml": "REML", "cv": "grouped CV"}
+MOST_STEPS = 100
+# Among evenly spread rows, halving points are at most about 2 apart.
+OUTLIER_GAP = 8.0
 
 
 def choose_lambdas(
@@ -50,6 +53,16 @@ def halving_points(criteria: Criteria) -> list[Floats]:
     ]
 
 
+def nearly_straight(criteria: Criteria) -> Floats:
+    """Return the log lambdas at which curves keep about three degrees of freedom."""
+    found = []
+    for points in halving_points(criteria):
+        # Bends that lie far apart from the rest only reach out to outlying rows.
+        gaps = np.flatnonzero(np.diff(points) < -OUTLIER_GAP)
+        found.append(points[gaps.max(initial=-1) + 1 :][:2].min())
+    return np.array(found)
+
+
 def limits(criteria: Criteria) -> tuple[Floats, Floats, Floats]:
     """Return log lambdas for no smoothing, for a few degrees of freedom, and lines."""
     points = halving_points(criteria)
@@ -77,7 +90,7 @@ def minimise(
     while np.isinf(value) and (point < upper).any():  # too rough to be scored
         point = np.minimum(point + 3, upper)
         value, gradient, hessian = score(point)
-    for _ in range(100):
+    for _ in range(MOST_STEPS):
         moving = np.where(gradient > 0, point > lower, point < upper)
         curvature, axes = np.linalg.eigh(hessian[moving][:, moving])
         along = axes.T @ gradient[moving]

@@ -15,7 +15,7 @@ from svcmstats.moments import row_slices
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.regression import Smoothed, solve
-from svcmstats.spline.search import choose_lambdas, halving_points
+from svcmstats.spline.search import choose_lambdas, nearly_straight
 from svcmstats.sums import add_up
 
 # A residual beyond this many standard deviations counts as if it were that many.
@@ -29,7 +29,7 @@ def resmooth(fit: SplineFit, lam: Floats) -> SplineFit:
     fixed = np.where(np.isnan(lam), np.nan, fit.log_lambda)
     criteria = _robust_criteria(fit)
     # REML is misled as GCV was, so this search starts from nearly straight curves.
-    start = np.array([each[:2].min() for each in halving_points(criteria)])
+    start = nearly_straight(criteria)
     log_lambda, search = choose_lambdas(criteria, "gcv", fixed, start)
     search = replace(search, criterion="robust GCV")
     solution = solve(fit.criteria, log_lambda)
