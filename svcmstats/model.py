@@ -178,9 +178,16 @@ class SVCM:
         fit = problem.fit(options)
         for message in caveats.sparse_data(problem):
             warn(message, SparseDataWarning)
+        if (alone := problem.design.n_singletons) > problem.design.nobs:
+            warn(
+                f"The fixed effects fit {alone:,} rows exactly, which leaves only "
+                f"{problem.design.nobs:,}. Check that absorb names groups of rows.",
+                SparseDataWarning,
+            )
         if not fit.search.converged:
             warn(
-                "The fit did not converge. Try another smoothing=, or give lam.",
+                "The fit did not converge. Try another smoothing=, or give lam."
+                + " The link may not suit the data." * bool(problem.outcome.family),
                 ConvergenceWarning,
             )
         results = SVCMResults(self, problem, options, fit)

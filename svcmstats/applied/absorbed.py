@@ -8,22 +8,23 @@ cross products follow from W's own and from its sums by level.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from scipy import sparse
 
 from svcmstats._types import Floats, Ints
 from svcmstats.applied.absorber import Absorber, cross_counts
-from svcmstats.applied.identification import lines, lost_terms
+from svcmstats.applied.identification import line_owners, lines, lost_terms
 from svcmstats.design import Design
 from svcmstats.exceptions import IdentificationError
-from svcmstats.inference.covariance import group_scores
 from svcmstats.inference.errors import Groups
 from svcmstats.influence import PanelInfluence
 from svcmstats.moments import row_slices
 from svcmstats.rows import Rows
 from svcmstats.spline.regression import Regression
 from svcmstats.spline.system import System
+from svcmstats.threads import in_parts
 
 # Past this many operations, the regressors' small part of the leverage is apportioned.
 LEVERAGE_BUDGET = 2e9
@@ -61,10 +62,7 @@ class Cells:
         """Sum the multiplied rows of W over each cell."""
         features, cells = raw.features, self.groups
         if cells.count * len(features.basis.starts) * 16 > len(multiplier):
-            sums, start = np.empty((cells.count, raw.size)), 0
-            for scores in group_scores(raw, multiplier, cells):
-                sums[start : (start := start + len(scores))] = scores
-            return sums
+            return self._gathered_sums(raw, multiplier)
         # Few cells can all be summed at once, from rows that stay in their order.
         local, dense = raw.pull(np.eye(raw.size))
         by_panel = np.zeros((*local.shape[:2], cells.count))
@@ -77,6 +75,21 @@ class Cells:
                 for total, column in zip(by_panel[panel], expanded, strict=True):
                     total += np.bincount(codes[own], column[own], cells.count)
         return np.tensordot(by_panel, local, ([0, 1], [0, 1])) + overall.T @ dense
+
+    def _gathered_sums(self, raw: PanelInfluence, multiplier: Floats) -> Floats:
+        rows, bounds = self.groups.layout
+        sums = np.empty((self.groups.count, raw.size))
+
+        def work(part: slice) -> None:
+            edges = np.append(np.arange(part.start, part.stop, 2**14), part.stop)
+            for first, last in pairwise(np.unique(np.searchsorted(bounds, edges))):
+                own = bounds[first : last + 1]
+                sums[first:last] = raw.sums(
+                    rows[own[0] : own[-1]], own - own[0], multiplier
+                )
+
+        in_parts(work, len(rows))
+        return sums
 
     def by_level(self, sums: Floats) -> Floats:
         """Add up the folds."""
@@ -263,16 +276,19 @@ class AbsorbedRegression(Regression):
 
 def check_absorbed(design: Design, rows: Rows, absorber: Absorber) -> None:
     """Refuse a model of which the effects absorb a term, or leave no freedom."""
-    columns, owners = lines(rows)
+    owners = line_owners(rows)
     factors = " + ".join(factor.name for factor in design.absorbed)
-    if rows.nobs - absorber.rank <= len(columns):
+    if rows.nobs - absorber.rank <= len(owners):
         raise IdentificationError(
             f"absorb={factors!r} takes {absorber.rank:,} of the {rows.nobs:,} rows' "
-            f"degrees of freedom, and the terms need {len(columns) + 1} more. Absorb "
+            f"degrees of freedom, and the terms need {len(owners) + 1} more. Absorb "
             "coarser factors, or use more rows."
         )
-    totals = np.column_stack([absorber.totals(column) for column in columns])
-    gram = columns @ columns.T
+    totals = np.column_stack([absorber.totals(column) for column in lines(rows)])
+    gram = np.zeros((len(owners), len(owners)))
+    for part in row_slices(rows.nobs, len(owners)):
+        columns = np.array([*lines(rows, part)])
+        gram += columns @ columns.T
     left = gram - totals.T @ absorber.solve(totals.copy())
     if names := lost_terms(design, owners, gram, left):
         one = len(names) == 1

@@ -155,6 +155,16 @@ def check_response(outcome: Outcome, design: Design) -> None:
             f"{name} is out of range in {count(int(wrong.sum()), 'row')}, such as "
             f"{y[wrong][0]:g}. The {outcome.family} family needs it to be {needs}."
         )
+    if (
+        outcome.link == "Log"
+        and design.offset is not None
+        and np.ptp(design.offset) > 50
+    ):
+        raise DataError(
+            f"The offset runs from {design.offset.min():g} to {design.offset.max():g}, "
+            "but it is added on the log scale. Pass its log, as in "
+            "offset='np.log(exposure)'."
+        )
     if y.min() == y.max():
         raise DataError(f"{name} is {y[0]:g} in every row, so there is nothing to fit.")
 

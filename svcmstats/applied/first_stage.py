@@ -88,7 +88,7 @@ def first_stage(self: SVCMResults, cuts: Any = None) -> pd.DataFrame:
     ...     warnings.simplefilter("always")
     ...     res = model.fit()
     >>> res.first_stage(cuts=[7, 11]).nobs.tolist()
-    [999, 1079, 932]
+    [939, 1165, 906]
     """
     design = self._design
     if not design.endogenous:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from svcmstats._types import Floats
@@ -12,17 +14,26 @@ from svcmstats.rows import Rows
 LOST = 1e-10
 
 
-def lines(rows: Rows) -> tuple[Floats, list[int]]:
-    """Return the columns that no smoothing shrinks, and the term of each.
+def line_owners(rows: Rows) -> list[int]:
+    """Return the term of each of the columns that no smoothing shrinks.
 
-    They are the constant regressors, and each curve's level and slope.
+    They are each curve's level, the constant regressors, and each curve's slope.
     """
     levels = [j for j, centred in enumerate(rows.centred) if not centred]
-    owners = [*levels, *range(rows.n_curves, len(rows.columns) - 1)]
-    columns = rows.columns[owners + list(range(rows.n_curves))]
-    for column, index in zip(columns[len(owners) :], rows.index_of, strict=True):
-        column *= rows.u[index] - np.mean(rows.spreads[index].bulk)
-    return columns, owners + list(range(rows.n_curves))
+    return [
+        *levels,
+        *range(rows.n_curves, len(rows.columns) - 1),
+        *range(rows.n_curves),
+    ]
+
+
+def lines(rows: Rows, part: slice = slice(None)) -> Iterator[Floats]:
+    """Yield those columns one at a time, for some of the rows."""
+    owners = line_owners(rows)
+    for column in owners[: len(owners) - rows.n_curves]:
+        yield rows.columns[column, part]
+    for x, index in zip(rows.x, rows.index_of, strict=True):
+        yield x[part] * (rows.u[index, part] - np.mean(rows.spreads[index].bulk))
 
 
 def lost_terms(
@@ -44,4 +55,5 @@ def lost_terms(
     regressors = [*design.x, *design.z]
     slopes = len(owners) - len(design.curves)
     named = [j for j in involved if j >= slopes or np.ptp(regressors[owners[j]])]
-    return list(dict.fromkeys(design.labels[owners[j]] for j in named or involved))
+    names = [*(curve.label for curve in design.curves), *design.constant_terms]
+    return list(dict.fromkeys(names[owners[j]] for j in named or involved))

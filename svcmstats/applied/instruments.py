@@ -229,8 +229,8 @@ def check_instruments(
     before, after = embed.T @ gram @ embed, projected.T @ gram @ projected
     owners = regression.owners.tolist()
     if names := lost_terms(design, owners, before, after):
-        pairs = zip(design.labels, design.is_endogenous, strict=True)
-        needy = [label for label, endogenous in pairs if endogenous and label in names]
+        curves = (c.label for c in design.curves if c.term in design.endogenous)
+        needy = [name for name in (*curves, *design.endogenous) if name in names]
         raise IdentificationError(
             f"The instruments ({', '.join(design.instrument_names)}) cannot identify "
             f"{' and '.join(needy or names)}: they add nothing to the model's other "

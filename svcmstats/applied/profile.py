@@ -183,7 +183,7 @@ class Profile:
         scores, change = space.gram[:-1, -1], effects[:, -1]
         constants, net = np.zeros(len(rows.z)), rows.y.copy()
         # In a large sample a step far below the standard errors changes nothing.
-        small = space.gram[-1, -1] * (1e-18 if rows.nobs < 10**5 else 1e-12) + 1e-20
+        small = space.gram[-1, -1] * (1e-18 if rows.nobs < 10**5 else 1e-9) + 1e-20
         for _ in range(50):
             step = self.twice @ self.inverse @ scores
             change = change - effects[:, :-1] @ (space.frame @ step)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -51,6 +52,8 @@ class Extras:
                 "endogenous and instruments go together, as in endogenous='educ', "
                 "instruments='nearc4'."
             )
+        if isinstance(offset, Real):
+            offset = np.full(len(table), offset)
         if offset is not None and not isinstance(offset, str):
             table.added[GIVEN_OFFSET] = table.read(offset, "offset", None)[1].copy()
             offset = GIVEN_OFFSET

@@ -7,14 +7,19 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.design.coding import check_size
-from svcmstats.design.columns import as_numbers, check_finite, count, normalise
+from svcmstats.design.columns import (
+    as_numbers,
+    check_finite,
+    count,
+    factorise,
+    normalise,
+)
 from svcmstats.design.design import Design, Factor, NewRows
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Evaluated, Expression
@@ -133,8 +138,6 @@ class Source:
                 "Pass offset=, which may be 0."
             )
         if offset is not None:
-            if isinstance(offset, Real):
-                offset = np.full(len(table), offset)
             extras = Extras.read(table, offset)
             expressions = extras.resolve(table, {})
         else:
@@ -274,7 +277,7 @@ class Source:
             code: replace(each, states=results[code].states)
             for code, each in self._extra_expressions.items()
         }
-        y = as_numbers(name, results[name].values, "the response must be numbers")
+        y = _read_response(name, results[name].values)
         if y.ndim != 1 or results[name].declared:
             message = "The response must be one column of numbers."
             raise self._formula.error(message, name)
@@ -401,6 +404,19 @@ def _describe(encoder: Encoder, n_rows: int) -> dict[str, Any]:
         "constant_terms": tuple(term for term, _ in constant),
         "indices": tuple(encoder.indices.values()),
     }
+
+
+def _read_response(name: str, values: Any) -> Any:
+    """Return the response as numbers, or say how to code two classes."""
+    try:
+        return as_numbers(name, values, "the response must be numbers")
+    except DataError:
+        if np.ndim(values) != 1 or len(classes := factorise(name, values)[1]) != 2:
+            raise
+    raise DataError(
+        f"{name} holds two classes, but the response must be numbers. Say which "
+        f"counts as 1, as in I({name} == {classes[1]!r})."
+    )
 
 
 def _read_weights(spec: Any, rows: Rows) -> Floats:

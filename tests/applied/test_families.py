@@ -196,3 +196,11 @@ def test_the_gaussian_family_is_least_squares(data):
     assert res.method == "local_linear"
     with pytest.raises(OptionError, match="coefficients themselves"):
         res.marginal_effects()
+
+
+def test_text_classes_and_an_unlogged_exposure_get_their_fix(data):
+    data["paid"] = data.binary.map({0: "no", 1: "yes"})
+    with pytest.raises(DataError, match=r"I\(paid == 'yes'\)"):
+        svcm.from_formula(f"paid ~ {TERMS}", data, family="logit")
+    with pytest.raises(DataError, match="Pass its log"):
+        build("poisson", data, offset=1000 * data.weight)

@@ -5,7 +5,12 @@ import statsmodels.formula.api as smf
 
 import svcmstats as svcm
 from svcmstats.applied import absorbed, absorber
-from svcmstats.exceptions import DataError, IdentificationError, OptionError
+from svcmstats.exceptions import (
+    DataError,
+    IdentificationError,
+    OptionError,
+    SparseDataWarning,
+)
 from tests.applied.models import STRAIGHT, TERMS, as_lines, build
 from tests.samples import assert_close
 
@@ -150,6 +155,7 @@ def test_singletons_are_dropped_in_turn(data):
     ("formula", "name"),
     [
         ("y ~ vc(x, u) + size", "absorb size"),
+        ("y ~ vc(x, u) + C(period)", r"absorb C\(period\):"),
         ("y ~ vc(1 + x, period)", r"absorb vc\(1, period\)"),
         ("y ~ vc(size + x, u)", r"absorb vc\(size, u\)"),
     ],
@@ -209,3 +215,9 @@ def test_interacted_text_factors_and_arrays(data):
 def test_other_kernel_estimators_are_refused(data):
     with pytest.raises(OptionError, match="estimator='profile'"):
         build("effects", data).fit(estimator="average")
+
+
+def test_absorbing_a_measurement_warns_of_the_rows_it_costs(data):
+    model = svcm.from_formula("y ~ vc(x, u)", data, absorb="w1")
+    with pytest.warns(SparseDataWarning, match="fit 878 rows exactly"):
+        model.fit("spline")
