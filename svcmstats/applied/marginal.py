@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,9 +12,11 @@ from scipy import special
 
 from svcmstats._types import Floats
 from svcmstats.exceptions import OptionError, check_choice
-from svcmstats.fit import Estimands
+from svcmstats.fit import Estimands, Fit
 from svcmstats.inference.bands import (
+    CHUNK,
     band_fit,
+    default_grid,
     local_dof,
     simultaneous_tail,
     standard_errors,
@@ -70,18 +73,31 @@ def marginal_effects(
     """
     check_alpha(alpha)
     whole = check_choice("band", band, ("pointwise", "simultaneous")) != "pointwise"
-    design, frames = self._design, []
+    design, sandwich, frames = self._design, self._sandwich, []
     for column in choose_columns(self, terms):
         curve = leading_curve(self, column)
         table = self.curves(design.curves[curve].label, at)
         index = design.indices[design.curves[curve].index]
-        known = table.estimate.notna().to_numpy()
+        effect = partial(_effect, self, column, design.curves[curve].index, dummy=dummy)
+        base, tail = band_fit(sandwich.fit, whole), alpha / 2
+        if whole:
+            _, cov = _measure(sandwich, base, *effect(default_grid(base, curve)[::3]))
+            tail = simultaneous_tail(cov, alpha)
+        known = np.flatnonzero(table.estimate.notna())
         values = np.full((len(table), 4), np.nan)
-        if known.any():
-            points = index.to_unit(table["at"][known]).clip(0, 1)
-            found = _effect(self, column, design.curves[curve].index, points, dummy)
-            dof = local_dof(self._sandwich, curve, points)
-            values[known] = _band(self._sandwich, *found, dof, alpha, whole)
+        for start in range(0, len(known), CHUNK):
+            part = known[start : start + CHUNK]
+            points = index.to_unit(table["at"].iloc[part]).clip(0, 1)
+            found, dof = effect(points), local_dof(sandwich, curve, points)
+            value, cov = _measure(sandwich, sandwich.fit, *found)
+            se = standard_errors(cov)
+            # The limits allow for smoothing bias as a curve's do.
+            centre, cov = _measure(sandwich, base, *found)
+            margin = -special.stdtrit(dof, tail) * standard_errors(cov)
+            least = -special.stdtrit(dof, alpha / 2) * se
+            lower = np.minimum(centre - margin, value - least)
+            upper = np.maximum(centre + margin, value + least)
+            values[part] = np.column_stack([value, se, lower, upper])
         table[["estimate", "se", "lower", "upper"]] = values
         frames.append(table.assign(term=design.labels[column]))
     return pd.concat(frames, ignore_index=True)
@@ -102,20 +118,19 @@ def choose_columns(
             "Marginal effects follow an index, and the model has no vc term."
         )
     varied = [np.ptp(x) > 0 for x in (*design.x, *design.z)]
-    if terms is None:
-        chosen = [c for c, curve in enumerate(design.curves) if varied[c]]
-        return (
-            chosen
-            or [j for j, each in enumerate(varied) if each]
-            or _refuse("The intercept")
-        )
     chosen = []
+    if terms is None:
+        chosen = np.flatnonzero(varied).tolist()
+        chosen = [j for j in chosen if j < len(design.curves)] or chosen or [0]
+        terms = []
     for name in [terms] if isinstance(terms, str) else terms:
         pairs = enumerate(zip(design.constants, design.constant_terms, strict=True))
         constants = [len(design.curves) + j for j, names in pairs if name in names]
         chosen += constants or find_curves(design, name)
     if fixed := [design.labels[j] for j in chosen if not varied[j]]:
-        _refuse(fixed[0])
+        raise OptionError(
+            f"{fixed[0]} is an intercept, which has no marginal effect. Use predict()."
+        )
     return list(dict.fromkeys(chosen))
 
 
@@ -125,38 +140,16 @@ def leading_curve(results: SVCMResults, column: int) -> int:
     return column if column < len(index_of) else index_of.index(0)
 
 
-def _refuse(name: str) -> Any:
-    raise OptionError(
-        f"{name} cannot change, so it has no marginal effect. Use predict()."
-    )
-
-
-def _band(
-    sandwich: Sandwich,
-    value: Floats,
-    gradient: Floats,
-    dof: Floats,
-    alpha: float,
-    simultaneous: bool,
-) -> Floats:
-    """Return estimates, errors and limits, which allow for bias as a curve's do."""
-
-    def measure(fit: Any) -> tuple[Floats, Floats]:
-        moved = fit.solution.coefficients - plain.solution.coefficients
-        loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
-        found = Estimands(value + gradient @ moved, fit.influence, loadings)
-        return found.value, sandwich.cov(found, fit=fit)
-
-    plain: Any = sandwich.fit
-    se = standard_errors(measure(plain)[1])
-    centre, cov = measure(band_fit(plain, simultaneous))
-    tail = simultaneous_tail(cov, alpha) if simultaneous else alpha / 2
-    margin = -special.stdtrit(dof, tail) * standard_errors(cov)
-    least = -special.stdtrit(dof, alpha / 2) * se
-    lower = np.minimum(centre - margin, value - least)
-    return np.column_stack(
-        [value, se, lower, np.maximum(centre + margin, value + least)]
-    )
+def _measure(
+    sandwich: Sandwich, fit: Fit, value: Floats, gradient: Floats
+) -> tuple[Floats, Floats]:
+    """Carry effects over to `fit` by their gradient, and give their covariance."""
+    assert isinstance(fit, SplineFit)
+    assert isinstance(sandwich.fit, SplineFit)
+    moved = fit.solution.coefficients - sandwich.fit.solution.coefficients
+    loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
+    found = Estimands(value + gradient @ moved, fit.influence, loadings)
+    return found.value, sandwich.cov(found, fit=fit)
 
 
 def _effect(

@@ -266,7 +266,8 @@ def fit_profile(
     rows, spread = spaces.rows, bandwidth.spread
     # Knots two bandwidths apart give errors to a percent, and an eighth of one to 1e-6.
     windows = spread.width * bandwidth.kernel.equivalent / bandwidth.width
-    space = spaces.with_panels(max(windows / 2, min(8 * windows, 1e5 / rows.nobs)))
+    affordable = min(1e5 / rows.nobs, 140 / rows.n_curves)
+    space = spaces.with_panels(max(windows / 2, min(8 * windows, affordable)))
     moments = space.moments(Mesh.precise(spread, bandwidth, space.size))
     profile = Profile(space, moments, bandwidth)
     constants, net, converged = profile.solve()

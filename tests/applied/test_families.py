@@ -204,3 +204,13 @@ def test_text_classes_and_an_unlogged_exposure_get_their_fix(data):
         svcm.from_formula(f"paid ~ {TERMS}", data, family="logit")
     with pytest.raises(DataError, match="Pass its log"):
         build("poisson", data, offset=1000 * data.weight)
+
+
+def test_a_simultaneous_marginal_band_does_not_depend_on_the_points(data):
+    res = build("logit", data).fit()
+    whole = res.marginal_effects("z", np.linspace(0.1, 0.9, 301), band="simultaneous")
+    one = res.marginal_effects("z", 0.9, band="simultaneous")
+    assert_close(one.upper, [whole.upper.iloc[-1]])
+    assert one.upper[0] > res.marginal_effects("z", 0.9).upper[0]
+    with pytest.raises(OptionError, match="no marginal effect"):
+        res.marginal_effects("Intercept")
