@@ -4,7 +4,7 @@
 
 Writes results/selection.csv, with a row for each design, kind of error, size and
 criterion. The paper's 15 cells come first, on more samples than the paper drew. The
-other three designs played no part in setting the rule's constants.
+rule's constants were set on other curves and regressors than the three designs here.
 """
 
 import itertools
@@ -97,7 +97,7 @@ def summarise(cell, found):
 
 
 def main():
-    options = make_parser(__doc__, 506, "selection.csv").parse_args()
+    options = make_parser(__doc__, 2004, "selection.csv").parse_args()
     counts = {(model, "independent", n, c): PAPER_SAMPLES for model, c, n in PUBLISHED}
     for n, design, errors in itertools.product(SAMPLES, DESIGNS, ERRORS):
         counts[design, errors, n, None] = SAMPLES[n]

@@ -15,8 +15,8 @@ from svcmstats.selection.factors import Priors, congruence, inverse
 NOISE_FLOOR = 1e-13
 # For independent rows, a log design effect of sqrt(this / dof) counts for half.
 HC_DOUBT = 8.0
-# HAC design effects have a long upper tail, and are raised to dof / (dof + this).
-HAC_DOUBT = 8.0
+# The least power to which a HAC design effect is raised.
+LEAST_HAC_POWER = 0.6
 # A robust covariance's shape counts for half at this many dof for each dimension.
 SHAPE_DOUBT = 40.0
 
@@ -166,7 +166,9 @@ class Departures:
     def _damp(self, effects: Floats) -> Floats:
         """Draw estimated design effects towards one, as far as they may be noise."""
         if self.kind == "HAC":
-            effects = effects ** (self.dof / (self.dof + HAC_DOUBT))
+            # They overshoot once the series fit spends a good share of the rows.
+            spent = (len(self.value) + len(self.term_of)) / self.nobs
+            effects = effects ** max(1 - (2 * spent) ** 2, LEAST_HAC_POWER)
         elif self.kind != "cluster":
             squares = np.log(effects) ** 2
             effects = effects ** (squares / (squares + HC_DOUBT / self.dof))

@@ -58,10 +58,10 @@ class Diagnostics:
     threshold: float
 
 
-def diagnose(results: SVCMResults, tests: pd.DataFrame | None = None) -> Diagnostics:
+def diagnose(results: SVCMResults, tests: pd.DataFrame) -> Diagnostics:
     """Judge each curve of a fit by the paper's BIC and by the robust rule.
 
-    Pass ``results.test_curves()`` as `tests` if it is at hand.
+    The notes also set the verdicts against `tests`, which is ``results.test_curves()``.
     """
     problem = results._problem
     candidates = Candidates.from_design(problem.design)
@@ -70,9 +70,8 @@ def diagnose(results: SVCMResults, tests: pd.DataFrame | None = None) -> Diagnos
     evidence, notes = Evidence(changes, np.nan, changes), []
     if size:
         evidence = weigh(problem, candidates)
-        pvalues = (results.test_curves() if tests is None else tests)["pvalue"]
         notes += evidence.notes(candidates)
-        notes += _against_tests(candidates, evidence, pvalues.to_numpy())
+        notes += _against_tests(candidates, evidence, tests["pvalue"].to_numpy())
         if obstacle := _obstacle(problem):
             notes.append(obstacle)
         else:
@@ -83,6 +82,9 @@ def diagnose(results: SVCMResults, tests: pd.DataFrame | None = None) -> Diagnos
                 far = FAR_ORIGIN in notes
                 notes.append(_against_bic(problem, candidates, evidence, by_bic, far))
     varying = candidates.named(evidence.varies)
+    formula = problem.source.formula
+    if len(varying) < size:
+        formula = formula_with(problem, varying)
     return Diagnostics(
         bic_change=changes[term_of],
         bic_varies=by_bic[term_of],
@@ -90,7 +92,7 @@ def diagnose(results: SVCMResults, tests: pd.DataFrame | None = None) -> Diagnos
         varies=evidence.varies[term_of],
         bic_varying=candidates.named(by_bic),
         varying=varying,
-        formula=formula_with(problem, varying),
+        formula=formula,
         notes=notes,
         threshold=evidence.threshold,
     )

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import signal, special, stats
 
 import svcmstats as svcm
 from svcmstats.selection import factors
@@ -149,6 +149,18 @@ def test_dependence_is_not_taken_for_variation(options):
     assert sum(bool(model.select().varying) for model in models) >= 25
 
 
+@pytest.mark.parametrize("rho", [0, 0.5, 0.8])
+def test_the_design_effect_of_a_trend_is_the_long_run_variance(rho):
+    shocks = np.random.default_rng(0).normal(size=(40, 2, 1000))
+    samples = (
+        pd.DataFrame({"y": signal.lfilter([1], [1, -rho], e), "x": x, "t": range(1000)})
+        for e, x in shocks
+    )
+    models = (svcm.from_formula("y ~ vc(1 + x, t)", data) for data in samples)
+    found = [model.select(cov_type="HAC").terms.design_effect for model in models]
+    assert np.median(found, axis=0) == pytest.approx([(1 + rho) / (1 - rho), 1], 0.25)
+
+
 def test_the_design_effect_measures_unequal_variances():
     rng = np.random.default_rng(0)
     data = sample(20000)
@@ -173,12 +185,12 @@ def applied(kind):
     e, shock = rng.normal(size=(2, 1000))
     if kind == "instruments":
         data["x"], e = data.x + shock, e + shock
-    signal = np.sin(2 * np.pi * data.u) * data.x + 0.3 * data.z2
+    mean = np.sin(2 * np.pi * data.u) * data.x + 0.3 * data.z2
     y, keywords = {
-        "fixed effects": (signal + e + data.firm, {"absorb": "firm"}),
-        "instruments": (signal + e, {"endogenous": "x", "instruments": "instrument"}),
-        "a family": (1 * (signal + e > 0), {"family": "probit"}),
-        "a quantile": (signal + e, {"quantile": 0.7}),
+        "fixed effects": (mean + e + data.firm, {"absorb": "firm"}),
+        "instruments": (mean + e, {"endogenous": "x", "instruments": "instrument"}),
+        "a family": (1 * (mean + e > 0), {"family": "probit"}),
+        "a quantile": (mean + e, {"quantile": 0.7}),
     }[kind]
     return data.assign(y=y), keywords
 

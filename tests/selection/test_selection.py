@@ -10,12 +10,17 @@ from scipy import stats
 
 import svcmstats as svcm
 from svcmstats.exceptions import IdentificationError, OptionError
-from svcmstats.selection.diagnostics import diagnose, strength
+from svcmstats.selection import diagnostics
+from svcmstats.selection.diagnostics import strength
 from svcmstats.selection.selection import CRITERIA
 from tests.samples import assert_close, sample
 
 FORMULA = "y ~ vc(1 + x + z1, u) + z2"
 every_criterion = pytest.mark.parametrize("criterion", CRITERIA)
+
+
+def diagnose(results):
+    return diagnostics.diagnose(results, results.test_curves())
 
 
 @every_criterion
