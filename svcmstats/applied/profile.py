@@ -184,7 +184,7 @@ class Profile:
         scores, change = space.gram[:-1, -1], effects[:, -1]
         constants, net = np.zeros(len(rows.z)), rows.y.copy()
         # In a large sample a step far below the standard errors changes nothing.
-        small = space.gram[-1, -1] * (1e-18 if rows.nobs < 10**5 else 1e-12) + 1e-20
+        small = space.gram[-1, -1] * (1e-18 if rows.nobs < 10**5 else 1e-9) + 1e-20
         for _ in range(50):
             step = self.twice @ self.inverse @ scores
             change = change - effects[:, :-1] @ (space.frame @ step)
@@ -281,7 +281,8 @@ def fit_profile(
     rows, spread = spaces.rows, bandwidth.spread
     # Knots two bandwidths apart give errors to a percent, and an eighth of one to 1e-6.
     windows = spread.width * bandwidth.kernel.equivalent / bandwidth.width
-    space = spaces.with_panels(max(windows / 2, min(8 * windows, 1e5 / rows.nobs)))
+    affordable = min(1e5 / rows.nobs, 140 / rows.n_curves)
+    space = spaces.with_panels(max(windows / 2, min(8 * windows, affordable)))
     moments = space.moments(Mesh.precise(spread, bandwidth, space.size))
     profile = Profile(space, moments, bandwidth)
     constants, net, converged = profile.solve()
