@@ -116,7 +116,8 @@ class Prediction:
             )
         limits = np.array(self._effects.interval(alpha, obs * (self._noise or 0.0)))
         if self._link is not None:
-            limits = np.sort(self._link.inverse(limits), axis=0)
+            with np.errstate(over="ignore"):  # such a limit is rightly infinite
+                limits = np.sort(self._link.inverse(limits), axis=0)
         return np.column_stack([self._targets.series(each) for each in limits])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:

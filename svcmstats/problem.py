@@ -36,6 +36,7 @@ from svcmstats.spline.engine import SplineFit, SplineOptions, fit_spline
 from svcmstats.spline.search import NAMES
 from svcmstats.spline.unequal import resmooth
 
+FEW_TO_VALIDATE = 50
 METHOD_OPTIONS = {
     "local_linear": ("bw", "kernel", "estimator", "widen"),
     "spline": ("lam", "knots", "smoothing"),
@@ -216,7 +217,9 @@ class Problem:
                 "where the index is sparse."
             )
         if self.layers.absorber:
-            return cross_validate(self.compressions, kernel)
+            thin = self.support.active < min(FEW_TO_VALIDATE, self.rows.nobs / 20)
+            found, search = cross_validate(self.compressions.without(thin), kernel)
+            return found.widened(self.rows.n_curves), search
         return choose_bandwidth(self.rows, kernel, self.errors.folds(self.rows))
 
     def fit_spline(self, options: FitOptions) -> SplineFit:

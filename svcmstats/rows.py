@@ -226,6 +226,19 @@ class Rows:
             scaling=self.scaling.with_intercept(),
         )
 
+    @cached_property
+    def outlying(self) -> Bools:
+        """The rows outside the bulk of an index."""
+        outlying = np.zeros(len(self), dtype=bool)
+        for u, spread in zip(self.u, self.spreads, strict=True):
+            if spread.width < 1:
+                outlying |= ~spread.in_bulk(u)
+        return outlying
+
+    def set_aside(self, codes: Ints, code: int) -> Ints:
+        """Give the `outlying` rows a code of their own."""
+        return np.where(self.outlying, code, codes)
+
     def sort(self, codes: Ints) -> Ints:
         """Put one code for each of the design's rows in the order of these."""
         return codes[self.order]

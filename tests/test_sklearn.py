@@ -69,6 +69,7 @@ def test_it_is_the_formula_model(options):
 )
 def test_applied_models(keywords):
     data = frame()
+    data["visits"] += data.w * ("quantile" in keywords)  # a quantile needs no ties
     expected = svcm.from_formula(f"visits ~ {RIGHT}", data, **keywords).fit()
     features = data.drop(columns="visits")
     fitted = clone(SVCMRegressor(RIGHT, **keywords)).fit(features, data.visits)

@@ -16,7 +16,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy import linalg
 
-from svcmstats._types import Floats, Ints
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.applied.absorbed import AbsorbedRegression
 from svcmstats.applied.absorber import Absorber
 from svcmstats.fit import Estimands, Search
@@ -93,6 +93,20 @@ class Compressions:
         self.most = max(min(MOST_FUNCTIONS // rows.n_curves, 200), 6)
         self.fewest = min(max(int(2.5 * rows.nobs**0.2), 12), self.most)
         self._last: Compressed | None = None
+
+    def without(self, thin: Bools) -> Compressions:
+        """Hold constant the curves on so few rows that they would steer a search."""
+        rows = self.rows
+        if thin.all() or not thin.any():
+            return self
+        order = np.append(
+            np.argsort(thin, kind="stable"), range(len(thin), rows.n_columns)
+        )
+        kept = int((~thin).sum())
+        fewer = rows.with_columns(
+            rows.columns[order], index_of=(0,) * kept, centred=(False,) * kept
+        )
+        return Compressions(fewer, self._absorber, self._folds)
 
     def with_panels(self, least: float) -> Compressed:
         """Return the smallest with at least so many panels, or else the largest."""

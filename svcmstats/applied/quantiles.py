@@ -20,6 +20,7 @@ from svcmstats.applied.reweighted import Loss, Reweighted
 from svcmstats.design import Design
 from svcmstats.design.columns import count
 from svcmstats.exceptions import IdentificationError
+from svcmstats.spline.engine import finish
 from svcmstats.spline.regression import Chooser, Regression, Smoothed
 from svcmstats.spline.system import System
 
@@ -120,17 +121,25 @@ def fit_pilot(system: System, quantile: float, choose: Chooser) -> tuple[Loss, F
     rows = system.rows
     y, weights = rows.y / rows.roots, 1.0 if rows.weights is None else rows.weights
 
-    def smooth(values: Floats) -> Floats:
+    def regress(values: Floats) -> Smoothed:
         columns = np.vstack([rows.columns[:-1], values * rows.roots])
-        regression = Regression(replace(system, rows=rows.with_columns(columns)))
-        return regression.predictor(regression.smooth(choose).solution.coefficients)
+        return Regression(replace(system, rows=rows.with_columns(columns))).smooth(
+            choose
+        )
+
+    def smooth(values: Floats) -> Floats:
+        found = regress(values)
+        return found.regression.predictor(found.solution.coefficients)
 
     low, high = np.quantile(y, [0.05, 0.95])
-    predictor = smooth(y.clip(2 * low - high, 2 * high - low) if high > low else y)
+    first = finish(regress(y.clip(2 * low - high, 2 * high - low) if high > low else y))
+    predictor = first.regression.predictor(first.solution.coefficients)
+    # The few rows of a rare level are fitted closely, whatever their spread.
+    telling = 1 / (1 + (first.leverage / 0.15) ** 4)
     floor, last = 1e-6 * (high - low or 1.0), np.inf
     predictor += np.quantile(y - predictor, quantile)
     for _ in range(12):
-        spreads = _spreads(y - predictor, smooth)
+        spreads = _spreads(y - predictor, telling, smooth)
         width = max(_width((y - predictor) / spreads, quantile), floor)
         density = float(np.mean(_kernel(y - predictor, width * spreads)))
         loss = CheckLoss(y, quantile, weights, width * spreads, density, 1 / spreads)
@@ -164,12 +173,14 @@ def fit_pilot(system: System, quantile: float, choose: Chooser) -> tuple[Loss, F
     return loss, predictor + shift
 
 
-def _spreads(residuals: Floats, smooth: Callable[[Floats], Floats]) -> Floats:
+def _spreads(
+    residuals: Floats, telling: Floats, smooth: Callable[[Floats], Floats]
+) -> Floats:
     """Return each row's error spread, roughly, relative to the typical one."""
     sizes = np.abs(residuals)
     typical = np.median(sizes) or sizes.mean() or 1.0
     logs = np.log((sizes / typical).clip(0, 30) + 0.1)
-    return np.exp(smooth(logs - logs.mean()).clip(-2.5, 2.5))
+    return np.exp(smooth(telling * (logs - logs.mean())).clip(-2.5, 2.5))
 
 
 def _width(residuals: Floats, quantile: float) -> float:

@@ -17,7 +17,7 @@ from svcmstats.fit import Search
 from svcmstats.rows import Rows
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.regression import Chooser, Regress, Regression, Smoothed
-from svcmstats.spline.search import halving_points
+from svcmstats.spline.search import nearly_straight
 from svcmstats.spline.system import System
 
 # The lambdas are held after this many steps, since they can otherwise cycle.
@@ -212,8 +212,9 @@ class Reweighted(Regression):
             # Charge each bend for the noise of its own rows. REML cannot, so the
             # search does not start from that.
             noise = regression.influence.gram(working.sizes)[:-1, :-1]
-            start = np.array([each[:2].min() for each in halving_points(criteria)])
-            return choose(replace(criteria, noise=noise), start=start)
+            return choose(
+                replace(criteria, noise=noise), start=nearly_straight(criteria)
+            )
 
         found = regression.smooth(calibrated, folds)
         return replace(found, criteria=working.calibrate(found.criteria)), working.noise

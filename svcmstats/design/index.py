@@ -72,6 +72,8 @@ class Index:
         # The first few rows nearly always settle it.
         for part in (values[:100], values):
             if ((part > index.low) & (part < index.high)).any():
+                if kind == "numeric":
+                    _check_resolution(index, values)
                 return index
         found = count(1 + (index.high > index.low), "distinct value")
         raise IdentificationError(
@@ -204,6 +206,25 @@ class Index:
         return values.tz_localize(
             self.timezone, np.ones(len(values), bool), nonexistent="shift_forward"
         )
+
+
+def _check_resolution(index: Index, values: Floats) -> None:
+    """Refuse an outlier so remote that the other values merge on the unit scale."""
+    some = np.union1d(values[:: max(len(values) // 200, 1)], [index.low, index.high])
+    with np.errstate(over="ignore"):
+        gaps = np.sort(np.diff(some.astype(float)))
+    width, middle = (
+        float(gaps[(len(gaps) - 1) // 2]) * len(gaps),
+        float(some[len(some) // 2]),
+    )
+    # Floats are denser near zero, where the lowest value goes.
+    for end, most in ((index.low, 1e12), (index.high, 1e20)):
+        if abs(end - middle) > most * width:
+            raise DataError(
+                f"The index {index.name} has the value {end:g}, too far from the "
+                "others to compute with. If it is a code for a missing value, set it "
+                "to NaN."
+            )
 
 
 def _no_number(value: Any) -> Any:

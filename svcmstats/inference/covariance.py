@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.exceptions import IdentificationError
 from svcmstats.fit import Estimands, Fit
 from svcmstats.inference.errors import ErrorModel, Groups
 from svcmstats.influence import Influence, PanelInfluence
@@ -32,7 +33,12 @@ class Sandwich:
     def __init__(self, fit: Fit, errors: ErrorModel, tame: bool = False) -> None:
         self.fit, self.errors, self.tame = fit, errors, tame
         self._automatic_lags = errors.kind == "HAC" and errors.maxlags is None
-        df_resid = fit.df_resid
+        if (df_resid := fit.df_resid) < 0.1:
+            raise IdentificationError(
+                f"The fit uses {fit.rank:.1f} degrees of freedom, and {fit.rows.nobs} "
+                "rows leave none for its errors. Use more rows, fewer terms or more "
+                "smoothing."
+            )
         if self._automatic_lags:
             self.errors = errors.with_lags(fit.rows, self._multiplier())
         self.dof = self.errors.dof(df_resid)

@@ -158,7 +158,7 @@ class Validation:
         varying terms, whose left-out error favours the widest window.
         """
         rows, p = self.rows, self.rows.n_curves
-        scored = rows.spreads[0].in_bulk(rows.u[0])
+        scored = ~rows.outlying
         inverse = np.linalg.pinv(rows.gram[:p, :p], hermitian=True)
         limit = max(20 * p / rows.nobs, 0.04)
         for part in row_slices(len(rows), p):

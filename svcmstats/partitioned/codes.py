@@ -40,6 +40,8 @@ class Codes:
         The expression whose values are the keys, or the two codes that they combine.
     rows : Partitions or None
         The sorted rows whose order the codes follow.
+    aside : int or None
+        The code of their outliers, if those have their own.
     """
 
     source: Any
@@ -47,6 +49,7 @@ class Codes:
     table: Ints
     nobs: int
     rows: Any = None
+    aside: int | None = None
 
     @classmethod
     def find(
@@ -92,14 +95,15 @@ class Codes:
 
     def max(self) -> int:
         """Return the greatest code."""
-        return int(self.table.max())
+        return max(int(self.table.max()), self.aside or 0)
 
     def __len__(self) -> int:
         return self.nobs
 
     def __eq__(self, other: object) -> bool:
-        same = isinstance(other, Codes) and other.keys is self.keys
-        return same and np.array_equal(self.table, other.table)  # type: ignore[attr-defined]
+        if not (isinstance(other, Codes) and other.keys is self.keys):
+            return False
+        return other.aside == self.aside and np.array_equal(self.table, other.table)
 
     def __mul__(self, factor: int) -> Codes:
         return replace(self, table=self.table * factor)

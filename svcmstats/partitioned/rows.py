@@ -173,6 +173,10 @@ class Partitions(Rows):
         """Have each partition put its codes in the order of its rows."""
         return codes.following(self)
 
+    def set_aside(self, codes: Any, code: int) -> Any:
+        """Have each partition give its outlying rows a code of their own."""
+        return replace(codes, aside=code)
+
     def with_varying_intercept(self, index: int) -> Partitions:
         """Return the rows with a varying intercept as their first curve."""
         recipe = replace(self.recipe, intercept_on=index)
@@ -230,5 +234,7 @@ class _Localiser(pickle.Unpickler):
                     self.made[recipe] = recipe.make(design, known)
                 return self.made[recipe]
             case "codes", codes, rows:
-                return rows.sort(codes.look_up(self.usable))
+                found = rows.sort(codes.look_up(self.usable))
+                aside = codes.aside
+                return found if aside is None else rows.set_aside(found, aside)
         return None

@@ -89,14 +89,10 @@ class SplineFit(Fit):
         coefficients, inverse = self.solution.coefficients, self.solution.inverse
         return self.regression.residuals_and_leverage(coefficients, inverse)
 
-    @cached_property
+    @property
     def sparse(self) -> Bools:
         """The rows outside the bulk of an index."""
-        sparse = np.zeros(len(self.rows), dtype=bool)
-        for u, spread in zip(self.rows.u, self.rows.spreads, strict=True):
-            if spread.width < 1:
-                sparse |= ~spread.in_bulk(u)
-        return sparse
+        return self.rows.outlying
 
     @property
     def lam(self) -> Floats:

@@ -86,12 +86,16 @@ class Regression:
         penalties: Floats | None = None,
     ) -> Smoothed:
         """Choose the multiples of the system's penalties, or of others, and solve."""
+        rows, scored = self.system.rows, 0 if folds is None else folds.max() + 1
+        if folds is not None and any(spread.width < 1 for spread in rows.spreads):
+            # The error in extrapolating to an outlier would decide the search alone.
+            folds = rows.set_aside(folds, scored)
         grams = self.grams(folds)
         criteria = Criteria(
             grams.sum(axis=0),
             self.system.penalties if penalties is None else penalties,
             self.nobs,
-            None if folds is None else grams,
+            None if folds is None else grams[:scored],
         )
         log_lambda, search = choose(criteria)
         return Smoothed(self, criteria, log_lambda, search, solve(criteria, log_lambda))

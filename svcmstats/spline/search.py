@@ -44,13 +44,18 @@ def choose_lambdas(
 
 def halving_points(criteria: Criteria) -> list[Floats]:
     """Return the log lambdas at which each curve's bends shrink by half, in order."""
-    information = criteria.gram.diagonal()[:-1]
-    return [
-        np.log(information[rough].mean() / penalty[rough])
-        if (rough := penalty > 0).any()
-        else np.zeros(1)
-        for penalty in criteria.penalties
-    ]
+    information, points = criteria.gram.diagonal()[:-1], []
+    free = information * ~criteria.penalties.any(axis=0)
+    for penalty in criteria.penalties:
+        if not len(rough := np.flatnonzero(penalty)):
+            points.append(np.zeros(1))
+            continue
+        # Outliers inflate a bend's information, and not that of the line before it.
+        line = free[max(rough[0] - 2, 0) : rough[0]].max(initial=0) or np.inf
+        points.append(
+            np.log(min(information[rough].mean(), 10 * line) / penalty[rough])
+        )
+    return points
 
 
 def nearly_straight(criteria: Criteria) -> Floats:

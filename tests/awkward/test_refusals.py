@@ -38,6 +38,8 @@ BAD_MODELS = [
     (FORMULA, lambda d: d.assign(u=d.u > 0.5), "2 distinct values, but .* at least 3"),
     (FORMULA, lambda d: d[d.unit == 0][:4], "4 usable rows, but needs at least 5"),
     (FORMULA, put("z", np.nan, 200), "0 of 200 rows can be used: z is missing"),
+    (FORMULA, put("u", -3.4e38), "u has the value -3.4e\\+38.* set it to NaN"),
+    (FORMULA, put("u", 1e300), "u has the value 1e\\+300"),
     (FORMULA, put("x", np.inf), "x is infinite in 3 rows"),
     (FORMULA + " + np.log(w)", put("w", 0), r"np.log\(w\) is infinite in 3 rows"),
     (

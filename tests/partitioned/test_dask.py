@@ -119,6 +119,7 @@ def test_outliers_rare_dummies_and_heavy_tails(data, method):
     frame["rare"] = 1.0 * data.index.isin([411, 412])
     frame["y"] += data.x**2 * np.random.default_rng(1).standard_t(3, len(data))
     compare("y ~ vc(1 + x + late, u) + rare", frame, method)
+    compare(FORMULA, frame, method, **CLUSTER)
 
 
 @both_methods
