@@ -44,7 +44,7 @@ def choose_lambdas(
 
 def halving_points(criteria: Criteria) -> list[Floats]:
     """Return the log lambdas at which each curve's bends shrink by half, in order."""
-    information, points = criteria.gram.diagonal()[:-1], []
+    information, points = criteria.gram.diagonal()[:-1], list[Floats]()
     free = information * ~criteria.penalties.any(axis=0)
     for penalty in criteria.penalties:
         if not len(rough := np.flatnonzero(penalty)):

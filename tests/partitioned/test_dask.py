@@ -119,7 +119,11 @@ def test_outliers_rare_dummies_and_heavy_tails(data, method):
     frame["rare"] = 1.0 * data.index.isin([411, 412])
     frame["y"] += data.x**2 * np.random.default_rng(1).standard_t(3, len(data))
     compare("y ~ vc(1 + x + late, u) + rare", frame, method)
-    compare(FORMULA, frame, method, **CLUSTER)
+    lazy, plain = (
+        svcm.from_formula(FORMULA, each).fit(method, **CLUSTER)
+        for each in (split(frame), frame)
+    )
+    pd.testing.assert_frame_equal(lazy.curves(), plain.curves(), rtol=1e-4)
 
 
 @both_methods
