@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import reduce
+from math import prod
 from typing import Any, TypeVar
 
 import numpy as np
@@ -24,6 +25,18 @@ def add(first: Any, second: Any) -> Any:
 def add_up(results: list[T]) -> T:
     """Add the results of all parts of the rows."""
     return reduce(add, results)
+
+
+def running_sums(values: Floats) -> Floats:
+    """Return the sums of the first 0, 1, ... and all rows of a wide array.
+
+    NumPy's cumsum is slow down such an array, so BLAS sums short runs of its rows.
+    """
+    run, count = 16, len(values)
+    runs = np.zeros((count // run + 1, run, prod(values.shape[1:])))
+    runs.reshape(-1, *values.shape[1:])[1 : count + 1] = values
+    runs[1:, 0] += runs[:-1].sum(axis=1).cumsum(axis=0)
+    return (np.tri(run) @ runs).reshape(-1, *values.shape[1:])[: count + 1]
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -16,6 +16,7 @@ from svcmstats.fit import Estimands, Fit
 from svcmstats.inference.errors import ErrorModel, Groups
 from svcmstats.influence import Influence, PanelInfluence
 from svcmstats.rows import Rows
+from svcmstats.sums import running_sums
 
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999
@@ -270,12 +271,11 @@ def _moving_sums(chunks: Iterator[Floats], lags: int, size: int) -> Iterator[Flo
 
     Two periods l apart share ``lags + 1 - l`` windows, which is Bartlett's weight.
     """
-    running = np.zeros((lags + 1, size))
-    for chunk in chunks:
-        running = np.vstack([running[-lags - 1 :], chunk])
-        np.cumsum(running[lags:], axis=0, out=running[lags:])
+    carried = np.zeros((lags, size))
+    for chunk in chain(chunks, [carried]):
+        periods = np.vstack([carried, chunk])
+        running, carried = running_sums(periods), periods[-lags:]
         yield running[lags + 1 :] - running[: -lags - 1]
-    yield running[-1] - running[-lags - 1 : -1]
 
 
 def _variances(loadings: Floats, meat: Floats) -> Floats:

@@ -12,8 +12,7 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.moments import BLOCK_CELLS
 from svcmstats.spread import Spread
-
-RUN = 16
+from svcmstats.sums import running_sums
 
 
 @dataclass(frozen=True)
@@ -202,11 +201,7 @@ class Windows:
 
     def _within(self, points: Floats, values: Floats, centres: Floats) -> Floats:
         """Total the `values` of the points within one width of each centre."""
-        # NumPy's cumsum down a wide array is slow, so runs of rows are summed by BLAS.
-        runs = np.zeros((len(values) // RUN + 1, RUN, values[0].size))
-        runs.reshape(-1, *values.shape[1:])[1 : len(values) + 1] = values
-        runs[1:, 0] += runs[:-1].sum(axis=1).cumsum(axis=0)
-        running = (np.tri(RUN) @ runs).reshape(-1, *values.shape[1:])
+        running = running_sums(values)
         last = np.searchsorted(points, centres + self.width)
         first = np.searchsorted(points, centres - self.width, side="right")
         totals = running.take(last, axis=0)
