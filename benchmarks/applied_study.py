@@ -1,6 +1,6 @@
 """Recovery and coverage with fixed effects, instruments, families and quantiles.
 
-    python benchmarks/applied_study.py [--samples 500] [--jobs 2] [--designs logit]
+    python benchmarks/applied_study.py [--samples 300] [--jobs 2] [--designs logit]
 
 Writes results/applied.csv, with a row for each design and size. In every design the
 intercept and the slope of x vary, the slope of c is constant but is fitted as a curve,
@@ -187,7 +187,7 @@ def run_cell(cell):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=500)
+    parser.add_argument("--samples", type=int, default=300)
     parser.add_argument("--seed", type=int, default=2027)
     parser.add_argument("--jobs", type=int)
     parser.add_argument("--sizes", type=int, nargs="+", default=[500, 4000])

@@ -86,6 +86,7 @@ def curve_band(
             ]
         )
     estimate, se, middle, spread, dof = np.hstack(parts)
+    spread = np.hypot(spread, 0.0 if deriv else sandwich.hidden_level(curve))
     tail = alpha / 2
     if simultaneous:
         # Three points for each degree of freedom trace the curve closely enough.

@@ -86,6 +86,29 @@ class Sandwich:
         meat = self._meat(estimands.influence, self.coarsest, curve)
         return _variances(estimands.loadings, meat)
 
+    def hidden_level(self, curve: int) -> float:
+        """Return the error in a varying intercept's level that clusters cannot see.
+
+        Effects within clusters make every cluster's residuals add up to zero, so the
+        noise in the mean error is measured from single rows.
+        """
+        rows = self.fit.rows
+        if not self.errors.nested or rows.centred[curve]:
+            return 0.0
+        roots = rows.roots
+        x = rows.x[curve] / roots
+        if np.ptp(x) > 1e-9 * abs(x[0]):
+            return 0.0
+        squares = (roots * self.fit.residuals) ** 2 / (1 - self.fit.leverage).clip(0.25)
+        error = np.sqrt(squares.sum())
+        if rows.working is not None:
+            # The logs of noisy multiplicative effects also bias their mean.
+            codes = max(self.errors.groups, key=lambda each: each.count).codes
+            ratios = np.bincount(codes, squares) / np.bincount(codes, roots**2)
+            error = np.hypot(error, ratios.sum() / 2)
+        unit = rows.scaling.transform[curve, curve] / abs(x[0])
+        return float(error / (roots @ roots) * unit)
+
     def shortfall(self, curves: Sequence[int]) -> float:
         """Return the factor by which Bartlett's weights understate a slope's variance.
 

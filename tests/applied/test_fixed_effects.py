@@ -221,3 +221,11 @@ def test_absorbing_a_measurement_warns_of_the_rows_it_costs(data):
     model = svcm.from_formula("y ~ vc(x, u)", data, absorb="w1")
     with pytest.warns(SparseDataWarning, match="fit 878 rows exactly"):
         model.fit("spline")
+
+
+def test_an_intercepts_band_allows_for_the_mean_error(data):
+    # Clustered residuals sum to zero in each unit, and so say nothing of the level.
+    res = svcm.from_formula("y ~ vc(1, u)", data, absorb="unit").fit("spline", lam=1e12)
+    band = res.curves(at=data.u.mean()).iloc[0]
+    expected = 1.96 * np.sqrt(res.scale / res.nobs)
+    assert band.upper - band.estimate == pytest.approx(expected, rel=0.1)
