@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import numpy as np
 
-from svcmstats.design import Index
 from svcmstats.fit import Fit
 from svcmstats.inference.errors import ErrorModel
 from svcmstats.inference.tests import wald_test
@@ -15,26 +14,13 @@ from svcmstats.problem import Problem
 FEW_ROWS = 15
 
 
-def format_range(index: Index, low: float, high: float) -> str:
-    """Write a range on the unit scale as ``"u from 0.1 to 0.5"``."""
-    ends = index.from_unit([low, high])
-    if index.kind == "numeric":
-        # Enough digits to tell the ends apart, however far they are from zero.
-        size = np.abs(ends).max() / max(ends[1] - ends[0], 1e-3 * index.span)
-        digits = 3 + int(np.log10(max(size, 1)))
-        ends = [f"{float(f'{end:.{digits}g}'):.{max(digits, 9)}g}" for end in ends]
-    elif index.span > 30:
-        ends = [str(end).removesuffix(" 00:00:00") for end in ends.round("D")]
-    return f"{index.name} from {ends[0]} to {ends[1]}"
-
-
 def sparse_data(problem: Problem) -> list[str]:
     """Name each curve that the data leave unknown somewhere, or barely touch."""
     design, messages = problem.design, []
     for position, curve in enumerate(design.curves):
         index = design.indices[curve.index]
         if stretches := problem.support.stretches(position):
-            ranges = " and ".join(format_range(index, *each) for each in stretches)
+            ranges = " and ".join(index.format_range(*each) for each in stretches)
             messages.append(
                 f"{curve.label} is not identified for {ranges}, where "
                 f"{curve.regressor} is zero or moves with other varying terms. The "
@@ -43,7 +29,7 @@ def sparse_data(problem: Problem) -> list[str]:
         if (active := problem.support.active[position]) < min(
             FEW_ROWS, design.nobs / 4
         ):
-            where = format_range(index, *problem.support.active_range(position))
+            where = index.format_range(*problem.support.active_range(position))
             messages.append(
                 f"{curve.label} rests on only {active} rows, with {where}. Consider "
                 f"making {curve.regressor} a constant term."
@@ -65,12 +51,12 @@ def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
     for position, index in enumerate(design.indices):
         spread = rows.spreads[position]
         notes += [
-            f"No rows have {format_range(index, *gap)}; curves there are interpolated."
+            f"No rows have {index.format_range(*gap)}; curves there are interpolated."
             for gap in gaps(problem, position)
         ]
         if spread.width < 1:
             notes.append(
-                f"Curves are shown for {format_range(index, *spread.bulk)}. "
+                f"Curves are shown for {index.format_range(*spread.bulk)}. "
                 f"{_rows(spread.n_outlying)} far outside this range."
             )
     if isinstance(fit, KernelFit) and (count := fit.totals.sparse):

@@ -8,6 +8,7 @@ from typing import Any
 from svcmstats import caveats
 from svcmstats.applied.first_stage import weak_instruments
 from svcmstats.applied.quantiles import doubts
+from svcmstats.choice import select
 from svcmstats.design import ArraySource, FormulaSource, caller_namespace
 from svcmstats.exceptions import (
     ConvergenceWarning,
@@ -20,8 +21,8 @@ from svcmstats.options import FitOptions
 from svcmstats.partitioned.passes import is_dask
 from svcmstats.partitioned.source import PartitionedSource, check_in_memory_only
 from svcmstats.problem import Problem
+from svcmstats.progress import working
 from svcmstats.results import SVCMResults
-from svcmstats.selection.selection import select
 
 
 @methods_list_keywords
@@ -112,6 +113,7 @@ class SVCM:
         """The names of the regressors with constant coefficients."""
         return list(self._problem.design.constants)
 
+    @working("Fitting")
     def fit(
         self,
         method: str | None = None,

@@ -189,7 +189,7 @@ def read_bandwidth(
         )
         raise OptionError(
             f"bw={bw!r} is too small: its windows hold too few values of {index.name} "
-            f"to fit. Use more than {format_width(index, 1.5 * least / span)}, or "
+            f"to fit. Use more than {index.format_width(1.5 * least / span)}, or "
             "bw=None to cross-validate."
         )
     if isolated and widen is False:
@@ -198,11 +198,6 @@ def read_bandwidth(
             "few neighbours to fit. Use a wider bw, or leave out widen."
         )
     return bandwidth.widened(rows.n_curves) if widen or isolated else bandwidth
-
-
-def format_width(index: Index, width: float) -> str:
-    """Write a width on the unit scale in the index's own units."""
-    return f"{width * index.span:.4g}" + ("" if index.kind == "numeric" else " days")
 
 
 def read_lam(lam: Any, design: Design) -> Floats:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Bools, Floats
-from svcmstats.caveats import format_range
 from svcmstats.design import NewRows
 from svcmstats.exceptions import (
     ExtrapolationWarning,
@@ -61,7 +60,7 @@ class Targets:
         outside = (np.abs(at - 0.5) > 0.5 + EDGE_SLACK) & usable
         if outside.any():
             indices = zip(problem.design.indices, outside, strict=True)
-            ranges = [format_range(each, 0, 1) for each, out in indices if out.any()]
+            ranges = [each.format_range(0, 1) for each, out in indices if out.any()]
             warn(
                 f"{outside.any(axis=0).sum()} of {len(usable)} rows lie outside the "
                 f"fitted range, {' and '.join(ranges)}. Their coefficients are held at "

@@ -13,7 +13,8 @@ from svcmstats._types import Ints
 from svcmstats.applied.features import METHOD_FEATURES, check_features, find_features
 from svcmstats.applied.layers import Layers
 from svcmstats.applied.outcome import Outcome
-from svcmstats.applied.profile import Compressions, cross_validate, fit_profile
+from svcmstats.applied.profile import Compressions, fit_profile
+from svcmstats.applied.profile_search import cross_validate
 from svcmstats.design import Design, Source
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fit import Fit, Search

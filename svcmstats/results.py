@@ -35,6 +35,7 @@ from svcmstats.measures import Measures
 from svcmstats.options import FitOptions, check_alpha, check_count, find_curves
 from svcmstats.prediction import EDGE_SLACK
 from svcmstats.problem import Problem
+from svcmstats.progress import working
 from svcmstats.reporting import curve_plot, diagnostic_plots, model_plots
 from svcmstats.reporting.report import report
 from svcmstats.reporting.summary import summary
@@ -190,6 +191,7 @@ class SVCMResults(Measures):
 
     # ----------------------------------------------------- varying coefficients
 
+    @working("Estimating bands")
     def curves(
         self,
         terms: Terms = None,
@@ -246,7 +248,7 @@ class SVCMResults(Measures):
                 shown = np.asarray(given, dtype=float).ravel()
             beyond = np.abs(points - 0.5) > 0.5 + EDGE_SLACK
             if beyond.any():
-                outside.add(caveats.format_range(index, 0, 1))
+                outside.add(index.format_range(0, 1))
             points = np.where(beyond, np.nan, points.clip(0, 1))
             known = self._problem.support.known(curve, points) & ~np.isnan(points)
             values = np.full((4, len(points)), np.nan)
@@ -379,7 +381,7 @@ class SVCMResults(Measures):
         index = self._design.indices[self._design.curves[curve].index]
         points = index.to_unit([a, b])
         if not (np.abs(points - 0.5) <= 0.5 + EDGE_SLACK).all():
-            fitted = caveats.format_range(index, 0, 1)
+            fitted = index.format_range(0, 1)
             raise OptionError(f"a and b must lie in the fitted range, {fitted}.")
         if not self._problem.support.known(curve, points).all():
             raise OptionError(f"The data do not identify {label} at both {a} and {b}.")

@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from svcmstats.progress import step
+
 T = TypeVar("T")
 
 # The parts depend on the rows alone, so sums are the same on any number of threads.
@@ -44,6 +46,7 @@ def serial_blas() -> Iterator[int]:
 
 def in_parts(work: Callable[[slice], T], nobs: int) -> list[T]:
     """Run `work` on consecutive slices of the rows, and return its results in order."""
+    step()
     count = min(nobs // ROWS_IN_PART, MOST_PARTS)
     if count < 2:
         return [work(slice(0, nobs))]

@@ -7,6 +7,8 @@ from svcmstats import progress
 from tests.samples import FORMULA, sample
 
 WORK = {
+    "Fitting": lambda model: model.fit("spline"),
+    "Summarising": lambda model: model.fit().summary(),
     "Bootstrap": lambda model: model.fit().test_curves(method="bootstrap"),
     "Cross-validating": lambda model: model.select("simplified_cv"),
 }

@@ -12,7 +12,6 @@ from scipy import linalg
 
 from svcmstats._types import Floats
 from svcmstats.applied.instruments import Instruments, pseudo_inverse
-from svcmstats.caveats import format_range
 from svcmstats.design import Index
 from svcmstats.exceptions import OptionError
 from svcmstats.fit import Estimands, Search
@@ -144,7 +143,7 @@ def weak_instruments(results: SVCMResults) -> list[str]:
         where, there = "", ""
         if column < len(design.curves):
             index = design.indices[design.curves[column].index]
-            ranges = (format_range(index, low, high) for low, high, _ in stretches)
+            ranges = (index.format_range(low, high) for low, high, _ in stretches)
             where, there = f" at {' and '.join(ranges)}", " there"
         highest = max(statistic for *_, statistic in stretches)
         messages.append(
@@ -162,7 +161,7 @@ def _read_cuts(cuts: Any, index: Index, values: Floats) -> Floats:
     check_count("len(cuts)", len(cuts), 0, MOST_RANGES)
     following = np.unique(np.searchsorted(values, index.to_unit(cuts) - 1e-12))
     if ((following == 0) | (following == len(values))).any():
-        raise OptionError(f"cuts must lie inside {format_range(index, 0, 1)}.")
+        raise OptionError(f"cuts must lie inside {index.format_range(0, 1)}.")
     return values[following]
 
 

@@ -172,6 +172,22 @@ class Index:
         microseconds = ticks * _NANOSECONDS[self.tick] // 1000
         return pd.Timedelta(np.timedelta64(microseconds, "us"))
 
+    def format_range(self, low: float, high: float) -> str:
+        """Write a range on the unit scale as ``"u from 0.1 to 0.5"``."""
+        ends = self.from_unit([low, high])
+        if self.kind == "numeric":
+            # Enough digits to tell the ends apart, however far they are from zero.
+            size = np.abs(ends).max() / max(ends[1] - ends[0], 1e-3 * self.span)
+            digits = 3 + int(np.log10(max(size, 1)))
+            ends = [f"{float(f'{end:.{digits}g}'):.{max(digits, 9)}g}" for end in ends]
+        elif self.span > 30:
+            ends = [str(end).removesuffix(" 00:00:00") for end in ends.round("D")]
+        return f"{self.name} from {ends[0]} to {ends[1]}"
+
+    def format_width(self, width: float) -> str:
+        """Write a width on the unit scale in the index's own units."""
+        return f"{width * self.span:.4g}" + ("" if self.kind == "numeric" else " days")
+
     @property
     def _step(self) -> int:
         """Ticks to round to, so that rounding error does not move a midnight."""

@@ -10,6 +10,7 @@ from scipy import special
 from svcmstats._types import Floats
 from svcmstats.fit import Estimands, Fit
 from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.level import hidden_level
 
 GRID_POINTS = 100
 # Estimates whose covariance is formed at one time.
@@ -86,7 +87,9 @@ def curve_band(
             ]
         )
     estimate, se, middle, spread, dof = np.hstack(parts)
-    spread = np.hypot(spread, 0.0 if deriv else sandwich.hidden_level(curve))
+    spread = np.hypot(
+        spread, 0.0 if deriv else hidden_level(fit, sandwich.errors, curve)
+    )
     tail = alpha / 2
     if simultaneous:
         # Three points for each degree of freedom trace the curve closely enough.

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.inference.covariance import INTERPOLATED, group_scores
+from svcmstats.inference.covariance import INTERPOLATED
 from svcmstats.inference.errors import Groups
+from svcmstats.inference.scores import group_scores
 from svcmstats.inference.series import Series
 from svcmstats.inference.tests import NOISE_FLOOR, CurveTest, departures
 from svcmstats.progress import progress

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, pairwise
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -14,9 +13,8 @@ from svcmstats._types import Floats
 from svcmstats.exceptions import IdentificationError
 from svcmstats.fit import Estimands, Fit
 from svcmstats.inference.errors import ErrorModel, Groups
+from svcmstats.inference.scores import grouped_meat
 from svcmstats.influence import Influence, PanelInfluence
-from svcmstats.rows import Rows
-from svcmstats.sums import running_sums
 
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999
@@ -98,29 +96,6 @@ class Sandwich:
         """
         meat = self._meat(estimands.influence, self.coarsest, curve)
         return _variances(estimands.loadings, meat)
-
-    def hidden_level(self, curve: int) -> float:
-        """Return the error in a varying intercept's level that clusters cannot see.
-
-        Effects within clusters make every cluster's residuals add up to zero, so the
-        noise in the mean error is measured from single rows.
-        """
-        rows = self.fit.rows
-        if not self.errors.nested or rows.centred[curve]:
-            return 0.0
-        roots = rows.roots
-        x = rows.x[curve] / roots
-        if np.ptp(x) > 1e-9 * abs(x[0]):
-            return 0.0
-        squares = (roots * self.fit.residuals) ** 2 / (1 - self.fit.leverage).clip(0.25)
-        error = np.sqrt(squares.sum())
-        if rows.working is not None:
-            # The logs of noisy multiplicative effects also bias their mean.
-            codes = max(self.errors.groups, key=lambda each: each.count).codes
-            ratios = np.bincount(codes, squares) / np.bincount(codes, roots**2)
-            error = np.hypot(error, ratios.sum() / 2)
-        unit = rows.scaling.transform[curve, curve] / abs(x[0])
-        return float(error / (roots @ roots) * unit)
 
     def shortfall(self, curves: Sequence[int]) -> float:
         """Return the factor by which Bartlett's weights understate a slope's variance.
@@ -248,57 +223,6 @@ class Sandwich:
         else:
             found = rows.total(lambda: influence.gram(multiplier()))
         return known.setdefault((groups, shift), found)
-
-
-def grouped_meat(
-    rows: Rows,
-    influence: Influence,
-    multiplier: Callable[[], Floats],
-    groups: Groups,
-    lags: int = 0,
-) -> Floats:
-    """Sum the groups' squared scores, with Bartlett weights up to `lags`."""
-    if rows.in_memory:
-        sums = group_scores(influence, multiplier(), groups)
-    else:  # A group may span partitions, so all groups' scores must be held at once.
-        sums = iter([rows.total(lambda: _all_scores(influence, multiplier(), groups))])
-    total = np.zeros((influence.size, influence.size))
-    for scores in _moving_sums(sums, lags, influence.size) if lags else sums:
-        total += scores.T @ scores
-    return total / (lags + 1)
-
-
-def _all_scores(influence: Influence, residuals: Floats, groups: Groups) -> Floats:
-    """Return every group's summed scores, with zeros for those not at hand."""
-    scores, present = np.zeros((groups.count, influence.size)), groups.totals(None) > 0
-    at_hand = Groups("", (present.cumsum() - 1)[groups.codes], int(present.sum()))
-    scores[present] = np.vstack(list(group_scores(influence, residuals, at_hand)))
-    return scores
-
-
-def group_scores(
-    influence: Influence, residuals: Floats, groups: Groups
-) -> Iterator[Floats]:
-    """Yield the groups' summed scores, in order, a cache's worth at a time."""
-    rows, bounds = groups.layout
-    by_rows = np.searchsorted(bounds, np.arange(0, len(rows), 2**15))
-    by_groups = np.arange(0, groups.count, max(2**18 // max(influence.size, 1), 256))
-    cuts = np.union1d(np.append(by_rows, groups.count), by_groups)
-    for first, last in pairwise(cuts):
-        own = bounds[first : last + 1]
-        yield influence.sums(rows[own[0] : own[-1]], own - own[0], residuals)
-
-
-def _moving_sums(chunks: Iterator[Floats], lags: int, size: int) -> Iterator[Floats]:
-    """Yield the sum over every window of ``lags + 1`` periods that meets the sample.
-
-    Two periods l apart share ``lags + 1 - l`` windows, which is Bartlett's weight.
-    """
-    carried = np.zeros((lags, size))
-    for chunk in chain(chunks, [carried]):
-        periods = np.vstack([carried, chunk])
-        running, carried = running_sums(periods), periods[-lags:]
-        yield running[lags + 1 :] - running[: -lags - 1]
 
 
 def _variances(loadings: Floats, meat: Floats) -> Floats:

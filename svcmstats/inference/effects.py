@@ -11,7 +11,7 @@ from scipy import special
 from svcmstats._types import Floats
 from svcmstats.fit import Estimands, Fit
 from svcmstats.inference.averages import average_weights, describe
-from svcmstats.inference.bands import CHUNK, curve_estimands, standard_errors
+from svcmstats.inference.bands import CHUNK, band_fit, curve_estimands, standard_errors
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.support import Support
 from svcmstats.moments import locate, row_slices
@@ -29,10 +29,14 @@ class Effects:
     dof: float
 
     @classmethod
-    def measure(cls, sandwich: Sandwich, make: Callable[[bool], Estimands]) -> Effects:
-        """Measure ``make(debias)`` both ways."""
-        plain, centre = make(False), make(True)
-        errors = [standard_errors(sandwich.cov(each)) for each in (plain, centre)]
+    def measure(
+        cls, sandwich: Sandwich, make: Callable[[Fit, bool], Estimands]
+    ) -> Effects:
+        """Measure ``make(fit, debias)`` as estimated, and as bands are centred."""
+        base = band_fit(sandwich.fit, False)
+        plain, centre = make(sandwich.fit, False), make(base, True)
+        covs = sandwich.cov(plain), sandwich.cov(centre, fit=base)
+        errors = [standard_errors(cov) for cov in covs]
         return cls(plain.value, errors[0], centre.value, errors[1], sandwich.dof)
 
     def interval(
@@ -77,12 +81,12 @@ def weighted_sum(
 ) -> Effects:
     """Measure ``weights @ curve(at)``."""
 
-    def make(debias: bool) -> Estimands:
-        found = curve_estimands(sandwich.fit, curve, at, debias=debias)
+    def make(fit: Fit, debias: bool) -> Estimands:
+        found = curve_estimands(fit, curve, at, debias=debias)
         found = found.combine(weights[None])
         # Bayesian intervals hold on average along a curve, but users contrast its
         # peaks, where the bias is largest.
-        bias = sandwich.fit.leftover_bias(found) if debias else 0.0
+        bias = fit.leftover_bias(found) if debias else 0.0
         return Estimands(found.value - bias, found.influence, found.loadings)
 
     return Effects.measure(sandwich, make)
@@ -141,7 +145,7 @@ def _direct(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
         part = slice(start, start + CHUNK)
         found = Effects.measure(
             sandwich,
-            lambda debias, part=part: sandwich.fit.estimands(  # type: ignore[misc]
+            lambda fit, debias, part=part: fit.estimands(  # type: ignore[misc]
                 at[:, part], regressors[:, part], debias=debias
             ),
         )
@@ -156,14 +160,14 @@ def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     step = max(CHUNK // k, 1)
     for start in range(0, len(grid), step):
         points, part = grid[start : start + step], slice(start, start + step)
-        for debias in (0, 1):
-            found = sandwich.fit.estimands(
+        for debias, fit in enumerate([sandwich.fit, band_fit(sandwich.fit, False)]):
+            found = fit.estimands(
                 points.repeat(k)[None],
                 np.tile(np.eye(k), len(points)),
                 debias=debias > 0,
             )
             values[debias, part] = np.nan_to_num(found.value).reshape(-1, k)
-            cov = sandwich.cov(found).reshape(len(points), k, len(points), k)
+            cov = sandwich.cov(found, fit=fit).reshape(len(points), k, len(points), k)
             covs[debias, part] = np.einsum("gigj->gij", cov)
     bias, measured = values[0] - values[1], np.zeros((3, at.shape[1]))
     for part in row_slices(at.shape[1], k * k):

@@ -12,10 +12,10 @@ import numpy as np
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.fit import Estimands, Fit, Search
 from svcmstats.influence import Features, PanelInfluence, StoredInfluence
-from svcmstats.kernel.bandwidth import Validation
 from svcmstats.kernel.estimators import ESTIMATORS, Constants
 from svcmstats.kernel.local import LocalFit, fit_at
 from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.validation import Validation
 from svcmstats.kernel.windows import Bandwidth, Windows
 from svcmstats.moments import blocks, expand
 from svcmstats.rows import Rows

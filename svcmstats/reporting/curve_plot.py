@@ -16,6 +16,7 @@ from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.inference.bands import default_grid
 from svcmstats.inference.effects import constant_estimands
 from svcmstats.options import FitOptions, check_alpha, find_curves
+from svcmstats.progress import working
 from svcmstats.reporting.cells import readable
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ BANDS = {
 }
 
 
+@working("Plotting")
 def plot(
     self: SVCMResults,
     terms: str | Sequence[str] | None = None,

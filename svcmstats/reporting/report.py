@@ -15,6 +15,7 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.exceptions import OptionError
 from svcmstats.options import check_alpha
+from svcmstats.progress import working
 from svcmstats.reporting import summary
 from svcmstats.reporting.cells import number, printable
 from svcmstats.reporting.tables import Facts, Table, html_text
@@ -44,6 +45,7 @@ figcaption, ul { font-size: .9rem; color: #46505e }
 LEADERS = 5
 
 
+@working("Reporting")
 def report(
     self: SVCMResults,
     path: str | PathLike[str],

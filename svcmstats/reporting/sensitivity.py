@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.applied.profile import ProfileFit, validation_scores
+from svcmstats.applied.profile import ProfileFit
+from svcmstats.applied.profile_search import validation_scores
 from svcmstats.exceptions import IdentificationError, OptionError
-from svcmstats.kernel.bandwidth import Validation
 from svcmstats.kernel.engine import KernelFit
+from svcmstats.kernel.validation import Validation
 from svcmstats.spline.engine import SplineFit
 from svcmstats.spline.search import NAMES
 

@@ -6,12 +6,12 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from svcmstats.caveats import format_range
 from svcmstats.design.columns import count
 from svcmstats.design.extras import GIVEN_OFFSET
 from svcmstats.exceptions import OptionError
 from svcmstats.kernel.engine import KernelFit
-from svcmstats.options import check_alpha, format_width
+from svcmstats.options import check_alpha
+from svcmstats.progress import working
 from svcmstats.reporting.cells import number
 from svcmstats.reporting.tables import Fact, Facts, Table
 from svcmstats.selection import diagnostics
@@ -28,6 +28,7 @@ METHODS = {
 TITLE = "Semivarying Coefficient Model Results"
 
 
+@working("Summarising")
 def summary(
     self: SVCMResults,
     yname: str | None = None,
@@ -92,7 +93,7 @@ def model_facts(results: SVCMResults) -> list[Fact]:
         facts += [
             ("Estimator", fit.estimator),
             ("Kernel", fit.bandwidth.kernel.name.capitalize()),
-            ("Bandwidth", format_width(design.indices[0], fit.bandwidth.width)),
+            ("Bandwidth", design.indices[0].format_width(fit.bandwidth.width)),
         ]
     if design.curves:
         facts.append(("Smoothing", fit.search.criterion))
@@ -183,7 +184,7 @@ def first_stage_table(results: SVCMResults) -> Table:
             where = "all rows"
             if column < len(design.curves):
                 index = design.indices[design.curves[column].index]
-                where = format_range(index, each.low, each.high)
+                where = index.format_range(each.low, each.high)
             counts = number(each.nobs, "d"), number(each.statistic, ".2f")
             label = design.labels[column] if each is strengths[0] else ""
             rows.append([label, where, *counts, "weak" if each.is_weak else ""])

@@ -8,8 +8,8 @@ import numpy as np
 
 from svcmstats._types import Bools
 from svcmstats.fit import Fit
-from svcmstats.kernel.bandwidth import Validation
 from svcmstats.kernel.engine import KernelFit
+from svcmstats.kernel.validation import Validation
 from svcmstats.options import FitOptions
 from svcmstats.problem import Problem
 from svcmstats.progress import progress

@@ -13,10 +13,10 @@ import numpy as np
 from scipy import linalg
 
 from svcmstats._types import Bools, Floats
-from svcmstats.kernel.bandwidth import Validation
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.mesh import NodeMoments
+from svcmstats.kernel.validation import Validation
 from svcmstats.kernel.windows import Bandwidth
 from svcmstats.options import FitOptions
 from svcmstats.problem import Problem

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
+from svcmstats import progress
 from svcmstats._types import Floats
 from svcmstats.fit import Search
 from svcmstats.spline.criteria import Criteria, Score
@@ -86,6 +87,7 @@ def minimise(
     """Minimise within bounds; return the point, and whether the search converged."""
 
     def score(at: Floats) -> Score:
+        progress.step()
         try:
             return criterion(at)
         except np.linalg.LinAlgError:

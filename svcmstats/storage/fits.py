@@ -17,6 +17,7 @@ from svcmstats.design import Design
 from svcmstats.exceptions import StorageError, StorageWarning, SVCMError, warn
 from svcmstats.inference.errors import ErrorModel
 from svcmstats.problem import Problem
+from svcmstats.progress import working
 from svcmstats.storage import archive
 from svcmstats.storage.data import (
     describe_data,
@@ -85,6 +86,7 @@ def save(self: SVCMResults, path: archive.PathLike) -> None:
     archive.write(path, content)
 
 
+@working("Loading")
 def load(path: archive.PathLike) -> SVCMResults:
     """Load a fit that `SVCMResults.save` wrote.
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import svcmstats as svcm
-from svcmstats.inference.covariance import grouped_meat
 from svcmstats.inference.errors import Groups
+from svcmstats.inference.scores import grouped_meat
 from svcmstats.influence import StoredInfluence
 from tests import naive
 from tests.samples import FORMULA, assert_close, matrices, sample

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import svcmstats as svcm
+from svcmstats.choice import CRITERIA
 from svcmstats.exceptions import IdentificationError, OptionError
 from svcmstats.selection import diagnostics
 from svcmstats.selection.diagnostics import strength
-from svcmstats.selection.selection import CRITERIA
 from tests.samples import assert_close, sample
 
 FORMULA = "y ~ vc(1 + x + z1, u) + z2"

@@ -15,7 +15,8 @@ from svcmstats.design.identification import check_row_count
 from svcmstats.exceptions import IdentificationError, OptionError, check_choice
 from svcmstats.options import FitOptions
 from svcmstats.problem import Problem
-from svcmstats.selection import display
+from svcmstats.progress import working
+from svcmstats.reporting import selection as display
 from svcmstats.selection.bic import bic, bic_star
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.crossvalidation import modified_cv, simplified_cv
@@ -36,6 +37,7 @@ _PATHS = {
 CRITERIA = ("robust", *_FORMS, *_PATHS)
 
 
+@working("Selecting")
 def select(
     self: SVCM,
     criterion: str | None = None,

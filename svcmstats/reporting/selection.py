@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svcmstats.options import check_count, format_width
+from svcmstats.options import check_count
 from svcmstats.reporting import cells
 from svcmstats.reporting.cells import number
 from svcmstats.reporting.tables import Facts, Table
@@ -14,8 +14,8 @@ from svcmstats.reporting.tables import Facts, Table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from svcmstats.choice import Selection
     from svcmstats.reporting.document import Summary
-    from svcmstats.selection.selection import Selection
 
 # Each criterion's name, and what its score is.
 NAMES = {
@@ -73,7 +73,7 @@ def _facts(selection: Selection) -> Facts:
         ("Covariance Type", selection._problem.errors.kind),
     ]
     if not np.isnan(width):
-        left.append(("Bandwidth", format_width(design.indices[0], width)))
+        left.append(("Bandwidth", design.indices[0].format_width(width)))
     left.append(("Search", selection._ranking.search))
     right = [
         ("No. Observations", number(design.nobs, "d")),
