@@ -59,7 +59,8 @@ class StorageWarning(SVCMWarning):
 def warn(message: str, category: type[SVCMWarning]) -> None:
     """Issue a warning that points at the first caller outside the package."""
     frame, level = currentframe(), 1
-    while frame and frame.f_globals.get("__name__", "").startswith("svcmstats."):
+    inner = "svcmstats.", "contextlib", "functools"  # and its decorators
+    while frame and frame.f_globals.get("__name__", "").startswith(inner):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
 

@@ -200,14 +200,14 @@ def view(lines: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
         widths = upper - lower
     if not np.isfinite(widths).any():
         return -1.0, 1.0
-    ordinary = widths <= 2.5 * np.nanmedian(widths)
+    ordinary = widths <= 2 * np.nanmedian(widths)
     low, high = lower[ordinary].min(), upper[ordinary].max()
     span, level = high - low, max(abs(low), abs(high))
     if span <= 1e-9 * level:  # a flat curve without noise
         return low - (0.1 * level or 1), high + (0.1 * level or 1)
     bottom, top = np.nanmin(lower), np.nanmax(upper)
-    bottom = bottom if bottom > low - 0.5 * span else low - 0.1 * span
-    top = top if top < high + 0.5 * span else high + 0.1 * span
+    bottom = bottom if bottom > low - 0.25 * span else low - 0.1 * span
+    top = top if top < high + 0.25 * span else high + 0.1 * span
     bottom = min(bottom, max(np.nanmin(lines), low - 2 * span))
     top = max(top, min(np.nanmax(lines), high + 2 * span))
     return float(bottom), float(top)

@@ -249,7 +249,8 @@ def test_outside_the_range(kind):
     edges = results.predict(new.assign(u=[data.u.min(), data.u.max()]))
     with pytest.warns(ExtrapolationWarning, match="held at the nearest edge") as caught:
         pd.testing.assert_series_equal(results.predict(new.assign(u=[-3, 50])), edges)
-    assert len(caught) == 1
-    with pytest.warns(ExtrapolationWarning, match="NaN outside u from"):
+    assert [each.filename for each in caught] == [__file__]
+    with pytest.warns(ExtrapolationWarning, match="NaN outside u from") as caught:
         band = results.curves(at=[-3, 0.5, 50])
+    assert [each.filename for each in caught] == [__file__]
     assert band.estimate.isna().tolist() == [True, False, True]
