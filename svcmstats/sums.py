@@ -34,9 +34,10 @@ def running_sums(values: Floats) -> Floats:
     """
     run, count = 16, len(values)
     runs = np.zeros((count // run + 1, run, prod(values.shape[1:])))
-    runs.reshape(-1, *values.shape[1:])[1 : count + 1] = values
+    shape = len(runs) * run, *values.shape[1:]
+    runs.reshape(shape)[1 : count + 1] = values
     runs[1:, 0] += runs[:-1].sum(axis=1).cumsum(axis=0)
-    return (np.tri(run) @ runs).reshape(-1, *values.shape[1:])[: count + 1]
+    return (np.tri(run) @ runs).reshape(shape)[: count + 1]
 
 
 @dataclass(frozen=True)

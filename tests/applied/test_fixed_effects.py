@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,7 +109,8 @@ def test_iterative_projection_and_disconnected_sets_keep_the_answer(data, monkey
     options = {"method": "spline", "lam": 1e12, "cov_type": "nonrobust"}
     monkeypatch.setattr(absorber, "DENSE_LEVELS", 0)
     res = svcm.from_formula(f"y ~ {TERMS}", data, absorb="unit + job").fit(**options)
-    with pytest.warns(Warning, match="rank"):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the dummies repeat, as they are meant to
         theirs = smf.ols("y ~ x * c + z + C(unit) + C(job)", data).fit()
     assert_close(res.df_resid, theirs.df_resid)
     assert_close(

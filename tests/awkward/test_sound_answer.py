@@ -206,8 +206,9 @@ def test_no_noise(kind, truth):
 
 
 @every_kind
-def test_no_constants(kind):
-    results = fit(kind, sample(kind), "y ~ vc(1 + x + z, u)")
+@pytest.mark.parametrize("cov_type", [None, "HAC"])
+def test_no_constants(kind, cov_type):
+    results = fit(kind, sample(kind), "y ~ vc(1 + x + z, u)", cov_type=cov_type)
     assert results.params.empty
     assert results.conf_int().shape == (0, 2)
     assert "Constant coefficients" not in text(results)

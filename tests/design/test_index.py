@@ -1,5 +1,6 @@
 import datetime
 
+import dateutil
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -18,6 +19,10 @@ def build(values):
     return design.indices[0], design.u[0]
 
 
+# pandas 2 cannot read the time zones of dateutil 4.
+DATEUTIL_WORKS = pd.__version__ >= "3" or dateutil.__version__ < "4"
+
+
 @pytest.mark.parametrize(
     ("values", "kind", "span"),
     [
@@ -26,7 +31,11 @@ def build(values):
         (DAYS.as_unit("s"), "datetime", 8),
         (DAYS.as_unit("ns"), "datetime", 8),
         (DAYS.tz_localize("America/New_York"), "datetime", 8),
-        (DAYS.tz_localize("dateutil/Europe/Paris"), "datetime", 8),
+        (
+            DAYS.tz_localize("dateutil/Europe/Paris" if DATEUTIL_WORKS else "UTC"),
+            "datetime",
+            8,
+        ),
         (DAYS.tz_localize("+05:30"), "datetime", 8),
         (list(DAYS.date), "datetime", 8),
         (DAYS.to_numpy().astype("M8[D]"), "datetime", 8),
