@@ -20,7 +20,7 @@ def blocks(language):
 def test_programs(tmp_path, monkeypatch, capsys):
     mpl.use("agg")
     monkeypatch.chdir(tmp_path)
-    svcm.datasets.card.load().to_csv("wages.csv")
+    svcm.datasets.card.load().dropna(axis=1).to_csv("wages.csv")
     for program in blocks("python"):
         exec(program, {})
     pyplot.close("all")
