@@ -1,0 +1,216 @@
+"""Rewrite the manual's tables from the files in results/.
+
+    python benchmarks/tables.py
+
+A table follows a comment that names it, such as ``.. results: coverage``. The sentences
+around it are yours to check.
+"""
+
+import re
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from peers import HERE
+
+METHODS = {"local_linear": "Local linear", "spline": "Spline", "mgcv": "mgcv"}
+CELL = ["design", "n", "errors"]
+
+
+def read(name):
+    return pd.read_csv(HERE / "results" / f"{name}.csv")
+
+
+def fixed(values, digits=2):
+    return values.map(lambda value: "" if pd.isna(value) else f"{value:.{digits}f}")
+
+
+def short(values):
+    """Give two or three significant digits."""
+    return values.map(
+        lambda v: (
+            "" if pd.isna(v) else f"{v:,.{int(np.clip(1 - np.log10(v) // 1, 0, 3))}f}"
+        )
+    )
+
+
+def study(prefix):
+    """Return the mean over the curves, by cell and method."""
+    table = read("inference")
+    table["value"] = table.filter(regex=f"^{prefix}").mean(axis=1)
+    order = pd.MultiIndex.from_frame(table[CELL].drop_duplicates())
+    return table.pivot(index=CELL, columns="method", values="value").loc[order]
+
+
+def by_cell(columns):
+    table = pd.DataFrame({name: fixed(values) for name, values in columns.items()})
+    return table.rename_axis(["Design", "Rows", "Errors"]).reset_index()
+
+
+def coverage():
+    curves, constants = study("pointwise"), study("constants")
+    names = {"local_linear": "LL", "spline": "Spline", "mgcv": "mgcv"}
+    columns = {f"Curves: {name}": curves[key] for key, name in names.items()}
+    return by_cell(
+        columns | {f"Constants: {v}": constants[k] for k, v in names.items()}
+    )
+
+
+def bands():
+    whole, width = study("simultaneous"), study("width")
+    return by_cell(
+        {
+            "Whole: LL": whole.local_linear,
+            "Whole: Spline": whole.spline,
+            "Width: LL": width.local_linear / width.mgcv,
+            "Width: Spline": width.spline / width.mgcv,
+        }
+    )
+
+
+def tests():
+    return by_cell(
+        {
+            f"{method.capitalize()} {what}": study(f"{what}_{method}").spline
+            for method in ("wald", "bootstrap")
+            for what in ("size", "power")
+        }
+    )
+
+
+def accuracy():
+    table = read("accuracy")
+    ratios = ["spline", "Monte Carlo se", "spline, REML", "local linear"]
+    columns = {name[0].upper() + name[1:]: fixed(table[name]) for name in ratios}
+    return pd.DataFrame({"Design": table.design, "Rows": table.n, **columns})
+
+
+def milliseconds(table, names):
+    return {title: short(1000 * table[name]) for name, title in names.items()}
+
+
+def speed(nobs):
+    table = read("speed_models")
+    table = table[(table.n == nobs) | ((table.case == "CPS1988") & (nobs == 10**4))]
+    names = {"local_linear": "LL", "spline": "Spline", "bam": "bam", "OLS": "OLS"}
+    ratios = {
+        f"bam / {names[m]}": fixed(table.bam / table[m], 1) for m in list(names)[:2]
+    }
+    return pd.DataFrame({"Case": table.case, **milliseconds(table, names), **ratios})
+
+
+def peers():
+    table = read("speed_peers")
+    names = {"local_linear": "LL", "spline": "Spline", "theirs": "Peer"}
+    ratios = {
+        f"Peer / {names[m]}": short(table.theirs / table[m]) for m in list(names)[:2]
+    }
+    rows = {"Against": table.peer, "Rows": table.n.map("{:,}".format)}
+    return pd.DataFrame(rows | milliseconds(table, names) | ratios)
+
+
+def calls():
+    table = read("speed_methods").set_index("call")
+    columns = {
+        f"{name}, {nobs:,}": short(1000 * own[method])
+        for nobs, own in table.groupby("n")
+        for method, name in (("local_linear", "LL"), ("spline", "Spline"))
+    }
+    return pd.DataFrame(columns).rename_axis("Call").reset_index()
+
+
+def growth():
+    table, columns = read("speed_growth"), {}
+    for method, name in (("local_linear", "LL"), ("spline", "Spline")):
+        columns[name] = short(1000 * table[method])
+        columns[f"{name}, 2 threads"] = short(1000 * table[f"{method}, 2 threads"])
+        columns[f"{name} memory"] = fixed(table[f"{method} memory"], 1)
+    return pd.DataFrame({"Rows": table.n.map("{:,}".format), **columns})
+
+
+def parquet():
+    table = read("parquet")
+    return pd.DataFrame(
+        {
+            "Method": table.method.map(METHODS),
+            "Rows": table.n.map("{:,}".format),
+            "Seconds": short(table.seconds),
+            "Passes": table.passes,
+            "Peak GB": fixed(table["peak GB"], 1),
+            "Largest error": fixed(table["largest error"], 4),
+        }
+    )
+
+
+def paper(criterion):
+    table = read("paper_tables").query("criterion == @criterion")
+    names = ["correct", "under", "over", "published_correct"]
+    names += ["published_under", "published_over"]
+    shares = [fixed(100 * table[name], 0) for name in names]
+    shares[0] += (
+        " ± " + fixed(100 * table.se, 1) + np.where(table.z.abs() > 2, " †", "")
+    )
+    model = table.model.where(
+        table.model != "A", "A, c = " + table.c.astype(str).str[0]
+    )
+    titles = [
+        "Model",
+        "n",
+        "Correct",
+        "Under",
+        "Over",
+        "Paper: correct",
+        "Under",
+        "Over",
+    ]
+    return pd.concat([model, table.n, *shares], axis=1).set_axis(titles, axis=1)
+
+
+def applied():
+    table = read("applied")
+    names = {"intercept": "Intercept", "x": "x", "c": "c", "z": "z"}
+    names |= {"simultaneous": "Whole x", "size": "Size"}
+    design = table.design.str[0].str.upper() + table.design.str[1:]
+    first = {"Design": design, "Rows": table.n, "RMSE": fixed(table.rmse, 3)}
+    return pd.DataFrame(first | {title: fixed(table[n]) for n, title in names.items()})
+
+
+TABLES = {
+    each.__name__: each
+    for each in (
+        coverage,
+        bands,
+        tests,
+        accuracy,
+        peers,
+        calls,
+        growth,
+        parquet,
+        applied,
+    )
+}
+TABLES |= {f"speed {nobs}": partial(speed, nobs) for nobs in (200, 10**4, 10**6)}
+for rule in ("bic", "bic_star", "simplified_cv", "modified_cv", "shrinkage"):
+    TABLES[f"paper {rule}"] = partial(paper, rule)
+
+
+def as_rst(table):
+    cells = [list(table.columns), *table.astype(str).to_numpy().tolist()]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    rule = ["=" * width for width in widths]
+    lines = [rule, cells[0], rule, *cells[1:], rule]
+    return "".join(
+        "  ".join(map(str.ljust, line, widths)).rstrip() + "\n" for line in lines
+    )
+
+
+def main():
+    pattern = re.compile(r"(^\.\. results: (.*)\n\n)(?:.+\n)+", re.MULTILINE)
+    for page in (HERE.parent / "docs").glob("*.rst"):
+        text = page.read_text("utf-8")
+        text = pattern.sub(lambda found: found[1] + as_rst(TABLES[found[2]]()), text)
+        page.write_text(text, "utf-8")
+
+
+if __name__ == "__main__":
+    main()
