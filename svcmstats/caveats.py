@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
+from svcmstats._types import Floats
 from svcmstats.fit import Fit
 from svcmstats.inference.errors import ErrorModel
 from svcmstats.inference.tests import wald_test
 from svcmstats.kernel.engine import KernelFit
+from svcmstats.moments import locate
 from svcmstats.problem import Problem
 
 # A regressor that is zero in all but fewer rows than this cannot carry a curve.
@@ -88,7 +90,7 @@ def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
         own = [curve.index == position for curve in design.curves]
         if not problem.rows.levels.variances[: len(own)][own].all():
             continue
-        if problem.layers.absorbs_index(position):
+        if problem.layers.absorbs_index(position) or _plainly_flat(problem, position):
             continue
         series = problem.layers.series(errors, intercept_on=position)
         pvalue = wald_test(series, [0], "constant").pvalue
@@ -102,6 +104,30 @@ def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
                 f"which biases the curves. {fix}"
             )
     return notes
+
+
+def _plainly_flat(problem: Problem, index: int) -> bool:
+    """Say whether the residuals' means along an index make a test's refit needless."""
+    rows = problem.rows
+    if rows.nobs < 2000 or problem.features - {"several indices"}:
+        return False
+    # Curves whose regressors lie far from zero would have taken in the pattern.
+    own = np.flatnonzero(np.equal(rows.index_of, index))
+    gram, totals = rows.gram[np.ix_(own, own)], rows.sums[own]
+    taken = totals @ np.linalg.lstsq(gram, totals, rcond=None)[0]
+    if taken > rows.nobs / 2:
+        return False
+    fit, starts = problem.series.fit, rows.spreads[index].quantiles(np.arange(8) / 8)
+
+    def work() -> list[Floats]:
+        bins, scores = locate(starts, rows.u[index]), fit.residuals * rows.roots
+        return [
+            np.bincount(bins, each, 8).astype(float) for each in (scores, scores**2)
+        ]
+
+    sums, squares = rows.total(work)
+    spread = np.sum(sums**2 / np.maximum(squares, 1e-300)) / (1 - taken / rows.nobs)
+    return bool(spread < 14)  # a chi-square's 5% point, where the test asks for 0.1%
 
 
 def _rows(count: int | np.integer) -> str:

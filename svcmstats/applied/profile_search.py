@@ -37,18 +37,23 @@ def cross_validate(spaces: Compressions, kernel: Kernel) -> tuple[Bandwidth, Sea
     spread, panels = rows.spreads[0], spaces.fewest
     widest = min(0.5 * kernel.equivalent, 0.9) * spread.width
     least = max(spread.spacing / 2, 5 * rows.n_curves / rows.nobs * spread.width)
+    skipped = 0
     while True:
         space = spaces.with_panels(panels)
         resolved = spread.width / panels / 3
         narrowest = min(max(resolved, least) * kernel.equivalent, widest)
-        widths = widest * 2 ** -np.arange(0, np.log2(widest / narrowest) + 1e-6, 0.5)
-        scores = validation_scores(space, kernel, widths, hasty=rows.nobs > 20_000)
+        halvings = np.arange(0, np.log2(widest / narrowest) + 1e-6, 0.5)
+        widths = widest * 2 ** -halvings[skipped:]
+        scores = validation_scores(space, kernel, widths, hasty=rows.nobs > 5000)
         best = int(scores.argmin())
         if best < len(widths) - 1 or resolved <= least or panels == most:
             break
-        panels = min(2 * panels, most)
+        # The wider ones have already lost.
+        panels, skipped = min(2 * panels, most), max(len(halvings) - 3, 0)
     bound, width = {len(widths) - 1: "lower", 0: "upper"}.get(best), widths[best]
-    if bound is None:
+    if bound == "upper" and skipped:
+        bound = None
+    elif bound is None:
         wider, middle, narrower = scores[best - 1 : best + 2]
         width *= 2 ** round((narrower - wider) / (wider + narrower - 2 * middle) / 4, 2)
     bandwidth = Bandwidth(kernel, float(width), spread).widened(rows.n_curves)

@@ -33,7 +33,7 @@ def describe(fit: Fit, support: Support) -> Floats:
     def summarise(own: list[int], part: slice) -> tuple[float, Floats, Extremes]:
         weights = average_weights(fit, support, own[0], part)
         values = to_user[own] @ fit.coefficients[:, part]
-        seen = values if weights.all() else values[:, weights > 0]
+        seen = values if weights.all() else values.compress(weights > 0, axis=1)
         return weights.sum(), values @ weights, Extremes.of(seen)
 
     def work() -> list[tuple[float, Floats, Extremes]]:

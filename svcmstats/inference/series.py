@@ -101,7 +101,9 @@ class Series:
 def _n_panels(rows: Rows, errors: ErrorModel, index: int) -> int:
     """Grow the knots slowly with the sample, leaving it most of its freedom."""
     spare = rows.nobs - rows.n_constants
-    panels = min(2 * rows.nobs**0.25, spare / (3 * max(rows.n_curves, 1)) - 1, 24)
+    curves = max(rows.n_curves, 1)
+    most = np.clip(360 / curves, 12, 24)  # the cost is cubic in all the curves' knots
+    panels = min(2 * rows.nobs**0.25, spare / (3 * curves) - 1, most)
     if errors.groups:
         panels = min(panels, max(errors.independent_units(rows.nobs) / 6, 4))
     return max(round(panels), 1)

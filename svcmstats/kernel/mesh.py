@@ -64,6 +64,7 @@ class Mesh:
         self.stretch = 1 / self.halves
         nodes = self.centres[:, None] + self.halves[:, None] * _interpolation(size)[0]
         own = np.minimum(self.first[:, None] + np.arange(size), self.last[:, None])
+        self.first_use = self.first + np.arange(size)[:, None] <= self.last
         self.nodes = np.where(self.exact[:, None], distinct[own], nodes).ravel()
 
     @classmethod
@@ -93,6 +94,11 @@ class Mesh:
 
     def evaluate(self, u: Floats, panel: Ints) -> Floats:
         """Return the weight that each value gives to each node of its panel."""
+        exact = self.exact[panel]
+        if exact.all():
+            weights = self.nodes.reshape(-1, self.size).T.take(panel, axis=1) == u
+            # A short panel repeats its last node.
+            return (weights & self.first_use.take(panel, axis=1)).astype(float)
         powers = np.empty((self.size, len(u)))
         powers[0] = 1
         np.subtract(u, self.centres[panel], out=powers[1])
@@ -100,7 +106,6 @@ class Mesh:
         for power in range(2, self.size):
             np.multiply(powers[power - 1], powers[1], out=powers[power])
         weights = _interpolation(self.size)[1] @ powers
-        exact = self.exact[panel]
         if exact.any():
             own = np.flatnonzero(np.broadcast_to(exact, u.shape))
             weights[:, own] = 0

@@ -15,7 +15,7 @@ from svcmstats.moments import blocks
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import Quartics, SplineBasis
 from svcmstats.spline.criteria import FOLD_WEIGHT, Criteria, Solution
-from svcmstats.spline.knots import FEWEST_PANELS, default_knots, knot_ladder
+from svcmstats.spline.knots import knot_ladder
 from svcmstats.spline.regression import Regress, Regression, Smoothed, solve
 from svcmstats.spline.search import choose_lambdas, nearly_straight
 from svcmstats.spline.system import System
@@ -110,7 +110,8 @@ class SplineFit(Fit):
         """Return combinations of the coefficients; `bias_variance` allows for bias."""
         matrix = self.system.regressors(at, regressors, deriv)
         loadings = np.zeros((len(matrix), self.influence.size))
-        loadings[:, : self.system.size] = matrix @ self.solution.inverse
+        used = matrix.any(axis=0)  # one curve's functions, as a rule
+        loadings[:, : self.system.size] = matrix[:, used] @ self.solution.inverse[used]
         return Estimands(matrix @ self.solution.coefficients, self.influence, loadings)
 
     def evaluate(self, at: Floats) -> Floats:
@@ -178,10 +179,9 @@ def fit_spline(
             ladders[index].append(options.curve_knots[curve])
     elif options.knots is not None:
         ladders = [[knots] for knots in options.knots]
-    elif rows.n_curves and len(rows.spreads) == 1:
-        ladders = [knot_ladder(rows.spreads[0])]
     else:
-        ladders = [[default_knots(each, 2 * FEWEST_PANELS)] for each in rows.spreads]
+        ladders = [knot_ladder(spread, rows.n_curves) for spread in rows.spreads]
+    tops = np.array([len(ladders[index]) - 1 for index in rows.index_of])
     # Moments on the finest panels serve every coarser set of knots.
     panels = Quartics(np.unique(np.concatenate([[0.0, 1.0], *ladders[0]])))
     with np.errstate(divide="ignore"):
@@ -202,9 +202,7 @@ def fit_spline(
         )
         found = regression.smooth(choose, options.folds)
         sizes = np.array([basis.size for basis in system.bases])
-        cramped = (found.solution.shrinkage < 0.45 * sizes) & (
-            rungs < len(ladders[0]) - 1
-        )
+        cramped = (found.solution.shrinkage < 0.45 * sizes) & (rungs < tops)
         if options.curve_knots is not None or not cramped.any():
             return finish(found)
         rungs += cramped

@@ -7,7 +7,7 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.spread import Spread
 
-FEWEST_PANELS = 24
+FEWEST_PANELS, MANY_CURVES = 24, 8
 
 
 def quantile_knots(spread: Spread, count: int) -> Floats:
@@ -23,8 +23,11 @@ def default_knots(spread: Spread, panels: int) -> Floats:
     return knots[(knots > 0) & (knots < 1)]
 
 
-def knot_ladder(spread: Spread) -> list[Floats]:
+def knot_ladder(spread: Spread, n_curves: int) -> list[Floats]:
     """Return ever finer sets of knots, to about the 10 n^(2/9) of Kim and Gu (2004)."""
     most = min(max(10 * spread.nobs ** (2 / 9), 30), len(spread.distinct) - 1)
-    doublings = max(round(np.log2(most / FEWEST_PANELS)), most > FEWEST_PANELS)
-    return [default_knots(spread, FEWEST_PANELS << k) for k in range(doublings + 1)]
+    doublings = max(round(np.log2(max(most, 1) / FEWEST_PANELS)), most > FEWEST_PANELS)
+    # The search costs the cube of all the curves' knots, so many start with fewer.
+    first = -1 if n_curves >= MANY_CURVES else 0
+    counts = (int(FEWEST_PANELS * 2**k) for k in range(first, doublings + 1))
+    return [default_knots(spread, count) for count in counts]

@@ -62,7 +62,8 @@ class Regression:
 
     def reuse(self, earlier: Regression) -> None:
         """Take over the moments of the same rows and panels under other bases."""
-        if earlier.system.panels is self.system.panels:
+        system = self.system  # a later index's moments depend on its knots
+        if earlier.system.panels is system.panels and not any(system.rows.index_of):
             self._folds, self._crosses = earlier._folds, earlier._crosses
 
     def grams(self, folds: Ints | None = None) -> Floats:

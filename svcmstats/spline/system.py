@@ -16,6 +16,9 @@ from svcmstats.rows import Rows
 from svcmstats.spline.basis import Quartics, SplineBasis
 from svcmstats.threads import in_parts
 
+# Dense columns with no more numbers than this are made once, and not in every pass.
+KEPT_CELLS = 2**21
+
 
 @dataclass(frozen=True, eq=False)
 class System:
@@ -144,17 +147,29 @@ class System:
         return residuals, leverage
 
     def _dense(self, part: slice | Ints) -> Floats:
+        columns = self.rows.columns[self.rows.n_curves :]
+        if not any(self.rows.index_of):
+            return _take(columns, part)
+        if len(self.rows) * self.features.n_dense <= KEPT_CELLS:
+            return _take(self._kept, part)
+        return self._make_dense(part)
+
+    @cached_property
+    def _kept(self) -> Floats:
+        return self._make_dense(slice(None))
+
+    def _make_dense(self, part: slice | Ints) -> Floats:
         rows = self.rows
-        trailing = rows.columns[rows.n_curves :]
-        trailing = (
-            trailing[:, part] if isinstance(part, slice) else trailing.take(part, 1)
-        )
         others = [
-            self.bases[curve].evaluate(rows.u[index, part], times=rows.x[curve, part]).T
-            for curve, index in enumerate(rows.index_of)
+            self.bases[c].evaluate(rows.u[index, part], times=rows.x[c, part])
+            for c, index in enumerate(rows.index_of)
             if index
         ]
-        return np.vstack([*others, trailing]) if others else trailing
+        return np.hstack([*others, _take(rows.columns[rows.n_curves :], part).T]).T
+
+
+def _take(columns: Floats, part: slice | Ints) -> Floats:
+    return columns[:, part] if isinstance(part, slice) else columns.take(part, axis=1)
 
 
 def _panel_means(rows: Rows, index: int, panels: Quartics) -> Floats:
