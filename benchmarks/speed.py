@@ -1,6 +1,6 @@
 """Time every feature, beside the fastest peer and beside plain OLS.
 
-    python benchmarks/speed.py [models] [methods] [peers] [growth] [--threads 1]
+    python benchmarks/speed.py [models] [methods] [peers] [effects] [growth]
 
 Each part writes results/speed_PART.csv. A time is the median of several runs, in
 seconds, from the formula to the printed summary with the smoothing search included,
@@ -16,6 +16,7 @@ import tempfile
 import time
 import tracemalloc
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -31,7 +32,7 @@ B2 = Case()
 METHODS = ("local_linear", "spline")
 
 
-def seconds(work, prepare=lambda: None):
+def seconds(work, prepare=lambda: None, slow=2):
     """Time ``work(prepare())``. The first run only warms up, unless it is slow."""
 
     def once():
@@ -42,13 +43,15 @@ def seconds(work, prepare=lambda: None):
     start = time.perf_counter()
     first = once()
     whole = time.perf_counter() - start
-    if whole > 2:
+    if whole > slow:
         return first
     return np.median([once() for _ in range(int(np.clip(1 / whole, 3, 25)))])
 
 
-def to_summary(case, data, method):
-    return seconds(lambda _: str(case.build(data).fit(method, **case.fit).summary()))
+def to_summary(case, data, method, slow=2):
+    return seconds(
+        lambda _: str(case.build(data).fit(method, **case.fit).summary()), slow=slow
+    )
 
 
 def bam(case, data, options):
@@ -159,14 +162,34 @@ def peers(options):
         yield {"peer": f"bam, {name}", "n": nobs, **ours, "theirs": row["bam"]}
 
 
+def effects(options):
+    """Time the fit alone, with and without 50,000 units and 20 periods absorbed."""
+    absorbed = {"absorb": "unit + period"}
+    models = {
+        "one curve": Case(varying=("x2",), constant=("x4",), response="gentle"),
+        "Model B.2": B2,
+    }
+    for name, plain in models.items():
+        data = replace(plain, model=absorbed).data(10**6)
+        for method in METHODS:
+            spent = {
+                kind: seconds(lambda _, c=case, m=method, d=data: c.build(d).fit(m))
+                for kind, case in (
+                    ("plain", plain),
+                    ("absorbed", replace(plain, model=absorbed)),
+                )
+            }
+            yield {"model": name, "method": method, **spent}
+
+
 def growth(options):
     """Measure time, and peak memory beyond the data's as a multiple of it."""
     for nobs in (10**4, 10**5, 10**6, 10**7):
         data, row = B2.data(nobs), {"n": nobs}
         for method in METHODS:
-            row[method] = to_summary(B2, data, method)
+            row[method] = to_summary(B2, data, method, slow=20)
             with threadpool_limits(2):
-                row[f"{method}, 2 threads"] = to_summary(B2, data, method)
+                row[f"{method}, 2 threads"] = to_summary(B2, data, method, slow=20)
             tracemalloc.start()
             B2.build(data).fit(method).summary()
             peak = tracemalloc.get_traced_memory()[1]
@@ -176,7 +199,7 @@ def growth(options):
 
 
 def main():
-    parts = {part.__name__: part for part in (models, methods, peers, growth)}
+    parts = {part.__name__: part for part in (models, methods, peers, effects, growth)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts))
     parser.add_argument("--sizes", type=int, nargs="+", default=[200, 10**4, 10**6])

@@ -84,6 +84,7 @@ def simulate(nobs, names):
         "date": lambda: pd.Timestamp(2000) + pd.to_timedelta((7000 * u).round(), "D"),
         "region": lambda: rng.choice([f"region {i}" for i in range(12)], nobs),
         "level": lambda: base.y - svcm.datasets.true_curves("B.2", u).x1.to_numpy(),
+        "gentle": lambda: np.sin(2 * np.pi * u) * base.x2 + rng.normal(size=nobs),
         "weight": lambda: rng.lognormal(size=nobs),
         "unit": lambda: np.arange(nobs) // periods,
         "period": lambda: np.arange(nobs) % periods,

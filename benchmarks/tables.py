@@ -128,6 +128,15 @@ def growth():
     return pd.DataFrame({"Rows": table.n.map("{:,}".format), **columns})
 
 
+def effects():
+    table = read("speed_effects")
+    times = milliseconds(table, {"plain": "Plain", "absorbed": "Absorbed"})
+    names = {"Model": table.model, "Method": table.method.map(METHODS)}
+    return pd.DataFrame(
+        names | times | {"Ratio": fixed(table.absorbed / table.plain, 1)}
+    )
+
+
 def parquet():
     table = read("parquet")
     return pd.DataFrame(
@@ -184,6 +193,7 @@ TABLES = {
         accuracy,
         peers,
         calls,
+        effects,
         growth,
         parquet,
         applied,

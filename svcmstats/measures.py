@@ -126,7 +126,7 @@ class Measures:
             return np.nan
         left = absorber.project(rows.y)
         total = left @ left - (left @ rows.roots) ** 2 / rows.nobs
-        return float(1 - self._fit.scale * self.df_resid / total)
+        return float(1 - self._fit.scale * self.df_resid / total) if total else np.nan
 
     @cached_property
     def deviance(self) -> float:

@@ -184,6 +184,8 @@ class Rows:
     @cached_property
     def sums(self) -> Floats:
         """The weighted sum of each column, and last that of the weights."""
+        if self.weights is None and self.working is None:
+            return np.append(self.columns.sum(axis=1), len(self))
         roots = self.roots
         return np.append(self.columns @ roots, roots @ roots)
 

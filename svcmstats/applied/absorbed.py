@@ -207,7 +207,7 @@ class AbsorbedRegression(Regression):
 
     def grams(self, folds: Ints | None = None) -> Floats:
         """Return the projected rows' cross products for each fold."""
-        if self._grams is not None and self.has_read(folds):
+        if self._grams is not None and self._plain.has_read(folds):
             return self._grams
         raw, absorber = self.system.influence, self.absorber
         cells = [Cells.split(factor, folds) for factor in absorber.factors]

@@ -144,9 +144,11 @@ class Sandwich:
         exact = np.flatnonzero(fit.leverage > INTERPOLATED)
         residuals = 1 - fit.leverage
         residuals[exact] = 1
-        residuals **= {"HC2": 0.5, "HC3": 1}.get(kind, 0)
-        if kind == "HC3" and self.tame:
-            np.maximum(residuals, np.sqrt(residuals * TAME), out=residuals)
+        if kind != "HC3":
+            residuals **= 0.5 if kind == "HC2" else 0
+        elif self.tame:
+            wild = np.flatnonzero(residuals < TAME)
+            residuals[wild] = np.sqrt(residuals[wild] * TAME)
         np.divide(fit.residuals, residuals, out=residuals)
         if self.errors.groups:
             residuals += self.unbending

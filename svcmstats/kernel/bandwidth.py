@@ -62,10 +62,12 @@ def choose_bandwidth(
             break
         last = min(last + 2 * coarse, limit)
     if is_large:
-        best, centre = _vertex(first, best), -1
+        best, centre, shifts = _vertex(first, best), -1, [-16, 0, 16]
         while best != centre:
             centre = best
-            best = add([min(max(best + s, 0), last) for s in (-16, 0, 16)], scores)
+            best = add([min(max(best + shift, 0), last) for shift in shifts], scores)
+            # Unequal variances can move the minimum far, so look further that way.
+            shifts = [-16, 16, *([48, 96] if best > centre else [-48, -96])]
     if np.isinf(scores[best]):
         best = add([*range(0, last, coarse)], scores)
     elif not is_large:

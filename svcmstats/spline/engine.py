@@ -205,7 +205,9 @@ def fit_spline(
         cramped = (found.solution.shrinkage < 0.45 * sizes) & (rungs < tops)
         if options.curve_knots is not None or not cramped.any():
             return finish(found)
-        rungs += cramped
+        # A large sample can show that the next rung would be cramped too.
+        far = (found.solution.shrinkage < 0.2 * sizes) & (rows.nobs > 10**5)
+        rungs = np.minimum(rungs + cramped + far, tops)
         earlier, log_lambda = regression, found.log_lambda
 
 

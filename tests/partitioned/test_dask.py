@@ -194,12 +194,12 @@ def test_passes_do_not_grow_with_the_partitions(data, method):
     def passes(count):
         reads = []
 
-        def read(part):
+        def read(part, key):
             reads.append(part.index[0])
             return part
 
         parts = [data.iloc[i::count] for i in range(count)]
-        frame = dd.from_map(read, parts, meta=data.iloc[:0])
+        frame = dd.from_map(read, parts, key=(method, count), meta=data.iloc[:0])
         svcm.from_formula(FORMULA, frame).fit(method).summary()
         return reads.count(0)
 
