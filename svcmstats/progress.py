@@ -12,13 +12,6 @@ from typing import Any
 PATIENCE_SECONDS = 2.0
 
 
-def progress(total: int, description: str) -> Any:
-    """Return a tqdm bar for a known number of steps, to use in a ``with`` block."""
-    from tqdm import tqdm
-
-    return tqdm(total=total, desc=description, delay=PATIENCE_SECONDS, leave=False)
-
-
 @dataclass
 class _Work:
     description: str
@@ -27,6 +20,24 @@ class _Work:
 
 
 _current: ContextVar[_Work | None] = ContextVar("work", default=None)
+
+
+@contextmanager
+def progress(total: int, description: str) -> Iterator[Any]:
+    """Yield a tqdm bar for a known number of steps, in place of any running count."""
+    from tqdm import tqdm
+
+    if (work := _current.get()) is not None and work.bar is not None:
+        work.bar.close()
+        work.bar = None
+    token = _current.set(None)
+    try:
+        with tqdm(
+            total=total, desc=description, delay=PATIENCE_SECONDS, leave=False
+        ) as bar:
+            yield bar
+    finally:
+        _current.reset(token)
 
 
 @contextmanager

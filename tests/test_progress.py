@@ -1,6 +1,7 @@
 import time
 
 import pytest
+from tqdm import tqdm
 
 import svcmstats as svcm
 from svcmstats import progress
@@ -38,3 +39,20 @@ def test_a_bar_waits_and_then_clears_its_line(capsys, monkeypatch):
     cleared = capsys.readouterr().err
     assert cleared.endswith("\r")
     assert not cleared.strip()
+
+
+def test_a_pass_over_partitions_shows_one_bar_that_counts_them(capsys, monkeypatch):
+    dd = pytest.importorskip("dask.dataframe")
+    model = svcm.from_formula(FORMULA, dd.from_pandas(sample(300), npartitions=3))
+    monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0.0)
+    counts, close = [], tqdm.close
+
+    def closing(bar):
+        if bar.desc == "Reading partitions" and not bar.disable:
+            counts.append((bar.n, bar.total))
+        close(bar)
+
+    monkeypatch.setattr(tqdm, "close", closing)
+    model.fit()
+    assert set(counts) == {(3, 3)}
+    assert "\n" not in capsys.readouterr().err  # a second bar takes a new line

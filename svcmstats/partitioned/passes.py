@@ -8,7 +8,7 @@ from typing import Any, NoReturn, TypeVar
 import pandas as pd
 
 from svcmstats.exceptions import OptionError
-from svcmstats.progress import PATIENCE_SECONDS
+from svcmstats.progress import progress
 from svcmstats.sums import add_up
 from svcmstats.threads import serial_blas
 
@@ -34,16 +34,19 @@ def refuse(self: object = None) -> NoReturn:
 def add_over(frame: Any, work: Callable[[pd.DataFrame], T | None]) -> T | None:
     """Add up the results of `work` on each partition; None counts as nothing."""
     import dask
-    from tqdm.dask import TqdmCallback
+    from dask.callbacks import Callback
 
     shared = dask.delayed(_Boxed(work), traverse=False)
     results = [shared(partition) for partition in frame.to_delayed()]
+    keys = {result.key for result in results}
     while len(results) > 1:
         starts = range(0, len(results), FAN_IN)
         results = [dask.delayed(_add)(*results[i : i + FAN_IN]) for i in starts]
-    bar = TqdmCallback(desc="Reading partitions", delay=PATIENCE_SECONDS, leave=False)
-    # The scheduler's threads already use the cores.
-    with bar, serial_blas():
+    with (
+        progress(len(keys), "Reading partitions") as bar,
+        Callback(posttask=lambda key, *_: bar.update(int(key in keys))),
+        serial_blas(),  # the scheduler's threads already use the cores
+    ):
         return results[0].compute()
 
 
