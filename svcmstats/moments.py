@@ -18,6 +18,9 @@ from svcmstats._types import Floats, Ints
 
 # Numbers in a block's largest temporary array: small enough to stay in cache.
 BLOCK_CELLS = 2**17
+# Once glibc has freed an array this large, even an untouched one, it reuses the blocks'
+# memory. Until then it faults each block in afresh, which is a fifth of a fit's time.
+np.empty(24 * BLOCK_CELLS)
 
 
 class LocalBasis(Protocol):

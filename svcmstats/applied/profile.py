@@ -20,9 +20,10 @@ from svcmstats._types import Bools, Floats, Ints
 from svcmstats.applied.absorbed import AbsorbedRegression
 from svcmstats.applied.absorber import Absorber
 from svcmstats.fit import Estimands, Search
-from svcmstats.kernel.engine import AtRows, KernelFit, fit_kernel
+from svcmstats.kernel.engine import KernelFit, fit_kernel
 from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.nodal import AtRows
 from svcmstats.kernel.windows import Bandwidth
 from svcmstats.moments import blocks
 from svcmstats.rows import Rows

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
@@ -15,24 +14,15 @@ from svcmstats.influence import Features, PanelInfluence, StoredInfluence
 from svcmstats.kernel.estimators import ESTIMATORS, Constants
 from svcmstats.kernel.local import LocalFit, fit_at
 from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.nodal import AtRows, Nodal
 from svcmstats.kernel.validation import Validation
 from svcmstats.kernel.windows import Bandwidth, Windows
-from svcmstats.moments import blocks, expand
+from svcmstats.moments import blocks
 from svcmstats.rows import Rows
 from svcmstats.spread import Spread
-from svcmstats.threads import in_parts
 
 # The interpolation error allowed in a fitted value, relative to the response.
 TOLERANCE = 1e-6
-
-
-class AtRows(NamedTuple):
-    """A fit's results for each row; `influence` is that on the constants."""
-
-    coefficients: Floats
-    residuals: Floats
-    leverage: Floats
-    influence: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +31,6 @@ class KernelFit(Fit):
 
     Attributes
     ----------
-    solved : Constants
-        The constants, with the maps to each row's influence on them.
-    smooth : ndarray of shape (nodes, p, q + 1)
-        The local coefficients of (Z, y).
-    inverse : ndarray of shape (nodes, p, p)
-        The curves' part of the local cross products' inverses.
     widened : ndarray
         The nodes whose windows were widened.
     """
@@ -54,9 +38,7 @@ class KernelFit(Fit):
     bandwidth: Bandwidth
     estimator: str
     moments: NodeMoments
-    solved: Constants
-    smooth: Floats
-    inverse: Floats
+    nodal: Nodal
     widened: Floats
 
     @property
@@ -84,7 +66,7 @@ class KernelFit(Fit):
     @cached_property
     def constant_influence(self) -> StoredInfluence:
         """Each row's influence on the constants."""
-        return StoredInfluence(self._constant_columns, len(self.constants))
+        return StoredInfluence(self.nodal.constant_influence, len(self.constants))
 
     def estimands(
         self, at: Floats, regressors: Floats, deriv: int = 0, *, debias: bool = False
@@ -146,41 +128,13 @@ class KernelFit(Fit):
 
     @cached_property
     def _features(self) -> Features:
-        rows, read = self.rows, self._constant_columns
+        rows, read = self.rows, self.nodal.constant_influence
         curves = list(range(rows.n_curves))
         return Features(rows, self.moments.mesh, curves, read, rows.n_constants)
 
-    def _constant_columns(self, rows: slice | Ints) -> Floats:
-        return self._at_rows.influence[:, rows]
-
-    @cached_property
+    @property
     def _at_rows(self) -> AtRows:
-        """Interpolate the solutions at the nodes."""
-        rows, mesh, solved = self.rows, self.moments.mesh, self.solved
-        p, n, lead = rows.n_curves, len(rows), solved.local.shape[1]
-        net = np.append(-self.constants, 1.0)
-        curve_maps = mesh.by_panel((self.smooth @ net)[:, None])
-        x_maps = mesh.by_panel(np.dstack([self.inverse, self.smooth[:, :, :-1]]))
-        influence_maps = mesh.by_panel(solved.local)
-        coefficients, influence = np.empty((p, n)), np.empty((rows.n_constants, n))
-        residuals, leverage = np.empty(n), np.empty(n)
-
-        def work(share: slice) -> None:
-            for block in blocks(rows.u[0], mesh, lead * mesh.size, share):
-                part, columns = block.rows, rows.columns[:, block.rows]
-                x, z = columns[:p], columns[p:-1]
-                expanded = expand(columns[:lead], block.basis)
-                coefficients[:, part] = curves = block.apply(curve_maps, block.basis)
-                residuals[part] = net @ columns[p:] - np.einsum("in,in->n", curves, x)
-                pull = block.apply(influence_maps, expanded) + solved.direct @ z
-                influence[:, part] = pull
-                # The hat matrix is S + (I - S) Z L, where L gives the constants.
-                mapped = block.apply(x_maps, expanded[: p * mesh.size])
-                leverage[part] = np.einsum("in,in->n", mapped[:p], x)
-                leverage[part] += np.einsum("in,in->n", z - mapped[p:], pull)
-
-        in_parts(work, n)
-        return AtRows(coefficients, residuals, leverage, influence)
+        return self.nodal.at_rows
 
 
 def fit_kernel(
@@ -202,9 +156,7 @@ def fit_kernel(
         bandwidth=bandwidth,
         estimator=estimator,
         moments=moments,
-        solved=solved,
-        smooth=smooth,
-        inverse=inverse,
+        nodal=Nodal(rows, moments.mesh, solved, smooth, inverse),
         widened=moments.mesh.nodes[windows.widths > bandwidth.width],
     )
 

@@ -118,16 +118,21 @@ class SplineFit(Fit):
         """Return the curves at any number of points."""
         return self.system.curves(at, self.solution.coefficients)
 
-    @cached_property
+    @property
     def flexible(self) -> SplineFit:
         """The same fit with no curve stiffer than about three degrees of freedom.
 
         The posterior of a curve that was smoothed to a line leaves no room for a
         slight bend, and so seldom covers the whole of one.
         """
+        return self._relaxed or self
+
+    @cached_property
+    def _relaxed(self) -> SplineFit | None:
+        # A fit that cached itself would outlive its last use, with all its rows.
         stiffest = nearly_straight(self.criteria)
         if (self.log_lambda <= stiffest).all():
-            return self
+            return None
         log_lambda = np.minimum(self.log_lambda, stiffest)
         solution = solve(self.criteria, log_lambda)
         return replace(self, log_lambda=log_lambda, solution=solution)

@@ -90,7 +90,8 @@ class System:
         index_of = self.rows.index_of
         first = [curve for curve, index in enumerate(index_of) if index == 0]
         n_dense = self.size + 1 - sum(self.bases[curve].size for curve in first)
-        return Features(self.rows, self.panels, first, self._dense, n_dense)
+        dense = DenseColumns(self.rows, self.bases, n_dense)
+        return Features(self.rows, self.panels, first, dense.read, n_dense)
 
     @cached_property
     def influence(self) -> PanelInfluence:
@@ -146,19 +147,28 @@ class System:
         in_parts(work, nobs)
         return residuals, leverage
 
-    def _dense(self, part: slice | Ints) -> Floats:
-        columns = self.rows.columns[self.rows.n_curves :]
+
+@dataclass(frozen=True, eq=False)
+class DenseColumns:
+    """The `count` columns of (B, y) that do not belong to the first index's curves."""
+
+    rows: Rows
+    bases: tuple[SplineBasis, ...]
+    count: int
+
+    def read(self, part: slice | Ints) -> Floats:
+        """Return them for some of the rows."""
         if not any(self.rows.index_of):
-            return _take(columns, part)
-        if len(self.rows) * self.features.n_dense <= KEPT_CELLS:
+            return _take(self.rows.columns[self.rows.n_curves :], part)
+        if len(self.rows) * self.count <= KEPT_CELLS:
             return _take(self._kept, part)
-        return self._make_dense(part)
+        return self._make(part)
 
     @cached_property
     def _kept(self) -> Floats:
-        return self._make_dense(slice(None))
+        return self._make(slice(None))
 
-    def _make_dense(self, part: slice | Ints) -> Floats:
+    def _make(self, part: slice | Ints) -> Floats:
         rows = self.rows
         others = [
             self.bases[c].evaluate(rows.u[index, part], times=rows.x[c, part])
