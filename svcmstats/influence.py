@@ -7,19 +7,18 @@ columns. Cross products and group sums of those columns are all that covariances
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 from scipy import sparse
 
 from svcmstats._types import Floats, Ints
-from svcmstats.moments import Block, LocalBasis, blocks, expand, locate, row_slices
-from svcmstats.rows import Rows
-from svcmstats.sums import add_up
-from svcmstats.threads import in_parts
+from svcmstats.features import Features, PanelGram
+from svcmstats.moments import blocks, expand, row_slices
 
 
 class Influence(Protocol):
@@ -56,98 +55,6 @@ class StoredInfluence:
         return _group_sums(self.read(rows) * multiplier[rows], bounds)
 
 
-class PanelGram(NamedTuple):
-    """Cross products of features: by panel where a local one is involved."""
-
-    local: Floats
-    mixed: Floats
-    dense: Floats
-
-
-@dataclass(frozen=True, eq=False)
-class Features:
-    """Each row's regressors times its panel's functions, and its dense columns.
-
-    Attributes
-    ----------
-    curves : list of int
-        The curves whose regressors these are, all on the first index.
-    dense : callable
-        Gives the `n_dense` other columns for a slice or an array of rows.
-    """
-
-    rows: Rows
-    basis: LocalBasis
-    curves: list[int]
-    dense: Callable[[slice | Ints], Floats]
-    n_dense: int
-    _crosses: list[tuple[Floats | None, PanelGram]] = field(default_factory=list)
-
-    @property
-    def u(self) -> Floats:
-        """The sorted index."""
-        return self.rows.u[0]
-
-    @cached_property
-    def x(self) -> Floats:
-        """The regressors."""
-        x = self.rows.x
-        return x if len(self.curves) == len(x) else x[self.curves]
-
-    @property
-    def n_local(self) -> int:
-        """The number of local features of a row."""
-        return len(self.curves) * self.basis.size
-
-    @cached_property
-    def panel(self) -> Ints:
-        """Each row's panel; looking it up is quicker than searching out of order."""
-        starts = self.basis.starts
-        return locate(starts, self.u).astype(np.min_scalar_type(len(starts)))
-
-    def walk(
-        self, multiplier: Floats | None = None, part: slice = slice(None)
-    ) -> Iterator[tuple[Block, Floats, Floats]]:
-        """Yield each block with its local and dense features."""
-        for block, stacked in self._stacked(multiplier, part):
-            yield block, stacked[: self.n_local], stacked[self.n_local :]
-
-    def cross(self, multiplier: Floats | None = None) -> PanelGram:
-        """Sum the features' cross products in one pass, once for each multiplier."""
-        for known, cross in self._crosses:
-            if known is multiplier:
-                return cross
-        split, size = self.n_local, self.n_local + self.n_dense
-
-        def work(part: slice) -> tuple[Floats, Floats]:
-            by_panel = np.zeros((len(self.basis.starts), split, size))
-            total = np.zeros((self.n_dense, self.n_dense))
-            for block, stacked in self._stacked(multiplier, part):
-                for panel, own in block.segments:
-                    gram = stacked[:, own] @ stacked[:, own].T
-                    by_panel[panel] += gram[:split]
-                    total += gram[split:, split:]
-            return by_panel, total
-
-        by_panel, total = add_up(in_parts(work, len(self.u)))
-        cross = PanelGram(by_panel[..., :split], by_panel[..., split:], total)
-        self._crosses.append((multiplier, cross))
-        return cross
-
-    def _stacked(
-        self, multiplier: Floats | None, part: slice
-    ) -> Iterator[tuple[Block, Floats]]:
-        split, size = self.n_local, self.n_local + self.n_dense
-        for block in blocks(self.u, self.basis, size, part):
-            x, stacked = self.x[:, block.rows], np.empty((size, block.basis.shape[1]))
-            stacked[split:] = self.dense(block.rows)
-            if multiplier is not None:
-                x = x * multiplier[block.rows]
-                stacked[split:] *= multiplier[block.rows]
-            expand(x, block.basis, out=stacked[:split])
-            yield block, stacked
-
-
 @dataclass(frozen=True, eq=False)
 class PanelInfluence:
     """Influence vectors that are a linear map of `features`.
@@ -155,8 +62,8 @@ class PanelInfluence:
     Attributes
     ----------
     local : list of (ndarray, slice)
-        For each regressor, the map from its local features, with shape (panels,
-        functions, k), and the k entries of the vector that it adds to.
+        For each regressor, or for all as one, the map from the local features, with
+        shape (panels, features, k), and the k entries of the vector that it adds to.
     dense : ndarray of shape (n_dense, size)
         The map from the dense columns.
     """
@@ -172,29 +79,44 @@ class PanelInfluence:
 
     def gram(self, multiplier: Floats) -> Floats:
         """Sum the outer products of the vectors, each times its multiplier."""
-        return self.project(self.features.cross(multiplier))
+        if self.suits_moments():
+            return self.project(self.features.cross(multiplier))
+        gram = np.zeros((self.size, self.size))
+        for block, expanded, dense in self.features.walk(multiplier):
+            vectors = self.dense.T @ dense
+            for own, loading, place in self._runs:
+                vectors[place] += block.apply(loading.transpose(0, 2, 1), expanded[own])
+            gram += vectors @ vectors.T
+        return gram
+
+    def suits_moments(self, shared: bool = False) -> bool:
+        """Say whether the features' cross products cost less than the rows' vectors.
+
+        They do not if panels hold few rows. `shared` ones are counted as free.
+        """
+        features, size = self.features, self.size
+        nobs, n_local = features.rows.nobs, features.n_local
+        width = max((loading.shape[2] for loading, _ in self.local), default=0)
+        cost = 2 * len(features.basis.starts) * n_local * width * (n_local + size)
+        cost += 0 if shared else nobs * n_local**2
+        return cost < nobs * size * (2 * n_local + size + 200)  # 200 to store a number
 
     def project(self, cross: PanelGram) -> Floats:
         """Turn the features' cross products into those of the vectors.
 
         The cross products may have leading axes, such as one for folds.
         """
-        lead, regressors = cross.dense.shape[:-2], list(self._regressors())
+        lead = cross.dense.shape[:-2]
         # Only half is formed, and then added to its transpose.
         half = self.dense.T @ cross.dense @ self.dense / 2
-        for position, (own, (loading, place)) in enumerate(regressors):
+        for position, (own, loading, place) in enumerate(self._runs):
             flat = loading.reshape(-1, loading.shape[2]).T
             mixed = cross.mixed[..., own, :].reshape(*lead, flat.shape[1], -1)
             half[..., place, :] += flat @ mixed @ self.dense
-            right = cross.local[..., own, own] @ loading / 2
-            for other, (other_loading, other_place) in regressors[:position]:
+            for other, other_loading, other_place in self._runs[: position + 1]:
                 product = cross.local[..., own, other] @ other_loading
-                if other_place == place:
-                    right += product
-                else:
-                    product = product.reshape(*lead, flat.shape[1], -1)
-                    half[..., place, other_place] += flat @ product
-            half[..., place, place] += flat @ right.reshape(*lead, flat.shape[1], -1)
+                product = flat @ product.reshape(*lead, flat.shape[1], -1)
+                half[..., place, other_place] += product / (2 if other == own else 1)
         return half + half.swapaxes(-1, -2)
 
     def pull(self, matrix: Floats) -> tuple[Floats, Floats]:
@@ -204,7 +126,7 @@ class PanelInfluence:
         """
         shape = len(self.features.basis.starts), self.features.n_local
         local = np.empty((*shape, matrix.shape[1]))
-        for own, (loading, place) in self._regressors():
+        for own, loading, place in self._runs:
             flat = loading.reshape(-1, loading.shape[2]) @ matrix[place]
             local[:, own] = flat.reshape(*loading.shape[:2], -1)
         return local, self.dense @ matrix
@@ -213,33 +135,79 @@ class PanelInfluence:
         """Express ``vector @ matrix @ vector`` as a form in the features."""
         half, dense = self.pull(matrix)
         local = np.empty((*half.shape[:2], half.shape[1]))
-        for own, (loading, place) in self._regressors():
+        for own, loading, place in self._runs:
             local[:, :, own] = half[..., place] @ loading.transpose(0, 2, 1)
         return PanelGram(local, half @ self.dense.T, dense @ self.dense.T)
 
     def sums(self, rows: Ints, bounds: Ints, multiplier: Floats) -> Floats:
         """Sum the multiplied vectors over each group of rows."""
-        features, size = self.features, self.features.basis.size
-        scale = multiplier[rows]
+        features, scale = self.features, multiplier[rows]
         sums = _group_sums(features.dense(rows) * scale, bounds) @ self.dense
-        u = features.u[rows]
-        panel = features.panel[rows].astype(np.intp)
-        functions = np.ascontiguousarray(features.basis.evaluate(u, panel).T)
-        columns = (panel[:, None] * size + np.arange(size)).ravel()
-        shape = len(bounds) - 1, len(features.basis.starts) * size
-        for x, (loading, place) in zip(features.x, self.local, strict=True):
-            values = (functions * (x[rows] * scale)[:, None]).ravel()
-            # A sparse row may repeat a column, which adds up its group's rows.
-            grouped = sparse.csr_matrix((values, columns, bounds * size), shape)
-            if len(values) * 8 > shape[0] * shape[1]:
-                grouped = grouped.toarray()
-            sums[:, place] += grouped @ loading.reshape(shape[1], -1)
+        x, panel = features.x.take(rows, axis=1), features.panel[rows]
+        x *= scale
+        # The rows for each panel, and the share of a group's panels that they fill.
+        depth = len(rows) / len(features.basis.starts)
+        filled = depth / len(sums)
+        if (
+            len(self.local) == 1
+            and features.n_local >= 10
+            and depth > 8
+            and filled < 0.5
+        ):
+            order = np.argsort(panel, kind="stable")
+            group = np.arange(len(sums)).repeat(np.diff(bounds))[order]
+            self._map_then_add(sums, features.u[rows[order]], x[:, order], group)
+        else:
+            functions = features.basis.evaluate(features.u[rows], panel.astype(np.intp))
+            self._add_then_map(sums, x, functions, panel, bounds, filled > 1 / 8)
         return sums
 
-    def _regressors(self) -> Iterator[tuple[slice, tuple[Floats, slice]]]:
+    def _map_then_add(self, sums: Floats, u: Floats, x: Floats, group: Ints) -> None:
+        """Add the local part of each row's vector to its group; rows go by panel."""
+        ((loading, place),) = self.local
+        vectors = np.empty((len(u), loading.shape[2]))
+        for block in blocks(u, self.features.basis, loading.shape[1]):
+            expanded, out = expand(x[:, block.rows], block.basis), vectors[block.rows]
+            for panel, part in block.segments:
+                np.matmul(expanded[:, part].T, loading[panel], out=out[part])
+        members = np.ones(len(u)), group, np.arange(len(u) + 1)
+        sums[:, place] += sparse.csc_matrix(members, (len(sums), len(u))) @ vectors
+
+    def _add_then_map(
+        self,
+        sums: Floats,
+        x: Floats,
+        functions: Floats,
+        panel: Ints,
+        bounds: Ints,
+        densely: bool,
+    ) -> None:
+        """Add each group's local features, mapped; rows go by group."""
+        size, functions = len(functions), np.ascontiguousarray(functions.T)
+        columns = (panel.astype(np.intp)[:, None] * size + np.arange(size)).ravel()
+        shape = len(sums), len(self.features.basis.starts) * size
+        for regressor, (loading, place) in zip(x, self._by_regressor, strict=True):
+            values = (functions * regressor[:, None]).ravel()
+            # A sparse row may repeat a column, which adds up its group's rows.
+            grouped = sparse.csr_matrix((values, columns, bounds * size), shape)
+            sums[:, place] += (grouped.toarray() if densely else grouped) @ loading
+
+    @cached_property
+    def _by_regressor(self) -> list[tuple[Floats, slice]]:
+        """Each regressor's map, with a row for each function of each panel."""
         size = self.features.basis.size
-        for position, mapping in enumerate(self.local):
-            yield slice(position * size, (position + 1) * size), mapping
+        return [
+            (loading[:, start : start + size].reshape(-1, loading.shape[2]), place)
+            for loading, place in self.local
+            for start in range(0, loading.shape[1], size)
+        ]
+
+    @cached_property
+    def _runs(self) -> list[tuple[slice, Floats, slice]]:
+        """Each of `local`, after the slice of the local features that it maps."""
+        ends = np.cumsum([0, *(each.shape[1] for each, _ in self.local)]).tolist()
+        pairs = zip(pairwise(ends), self.local, strict=True)
+        return [(slice(*own), *mapping) for own, mapping in pairs]
 
 
 def _group_sums(scores: Floats, bounds: Ints) -> Floats:

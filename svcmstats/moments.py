@@ -97,6 +97,11 @@ def row_slices(nobs: int, width: int, part: slice = slice(None)) -> Iterator[sli
     return (slice(start, min(start + step, last)) for start in range(first, last, step))
 
 
+def take_rows(columns: Floats, part: slice | Ints) -> Floats:
+    """Return ``columns[:, part]``, which `take` gathers several times as fast."""
+    return columns[:, part] if isinstance(part, slice) else columns.take(part, axis=1)
+
+
 def expand(regressors: Floats, basis: Floats, out: Floats | None = None) -> Floats:
     """Multiply each regressor by each function, keeping a regressor's together."""
     shaped = None if out is None else out.reshape(len(regressors), *basis.shape)

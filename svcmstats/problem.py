@@ -129,8 +129,7 @@ class Problem:
         if folds is None and absorber:
             folds = absorber.folds()
         if folds is None:
-            # Ranks that break ties by the response do not depend on the rows' order.
-            folds = np.lexsort([*rows.columns, rows.u[0]]).argsort() % N_FOLDS
+            folds = rows.ranks() % N_FOLDS
         return folds
 
     @cached_property

@@ -237,6 +237,13 @@ class Rows:
                 outlying |= ~spread.in_bulk(u)
         return outlying
 
+    def ranks(self) -> Ints:
+        """Rank the rows by index, breaking ties in a way that ignores their order."""
+        keys, ranks = [*self.columns, self.u[0]], np.arange(len(self))
+        if len(self.spreads[0].distinct) < len(self):
+            ranks[np.lexsort(keys)] = ranks.copy()
+        return ranks
+
     def set_aside(self, codes: Ints, code: int) -> Ints:
         """Give the `outlying` rows a code of their own."""
         return np.where(self.outlying, code, codes)

@@ -27,7 +27,7 @@ from svcmstats.spline.system import System
 from svcmstats.threads import in_parts
 
 # Past this many operations, the regressors' small part of the leverage is apportioned.
-LEVERAGE_BUDGET = 2e9
+LEVERAGE_BUDGET = 3e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -259,7 +259,7 @@ class AbsorbedRegression(Regression):
         """
         absorber, raw, size = self.absorber, self.system.influence, len(inverse)
         nobs = len(rough)
-        if nobs * size**2 > LEVERAGE_BUDGET:
+        if nobs * size * (size + 200) > LEVERAGE_BUDGET:  # 200 for gathering a number
             gram = self.grams(self._folds).sum(axis=0)[:-1, :-1]
             total = np.sum(gram * (inverse if direct is None else inverse + direct))
             shares = rough * (1 - absorber.leverage)

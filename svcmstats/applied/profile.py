@@ -262,7 +262,7 @@ class ProfileFit(KernelFit):
             windows, basis = fit_at(profile.moments, bandwidth, p, points, degree)
             x = x / windows.widths[which, None] ** deriv
             weights = np.einsum("mi,mic->mc", x, basis.solution[which, wanted])
-            _, fit = fit_at(self.moments, bandwidth, p, points, degree)
+            _, fit = self._fit_at(bandwidth, points, degree)
             value += np.einsum("mi,mi->m", x, fit.solution[which, wanted, 0])
             value[(fit.unknown[which, wanted] & (x != 0)).any(axis=1)] = np.nan
         influence = self.regression.influence

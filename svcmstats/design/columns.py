@@ -129,6 +129,8 @@ def find_missing(values: Column) -> Bools | None:
         values.dtype.kind != "f" or _all_finite(values)
     ):
         return None
+    if values.dtype == object and infer_dtype(values, skipna=False) == "string":
+        return None  # three times as quick as looking for gaps
     missing: Any = np.asarray(pd.isna(values))
     if missing.ndim == 2:
         missing = missing.any(axis=1)

@@ -215,11 +215,15 @@ class Sandwich:
         multiplier, lags = self._multiplier(shift), self.errors.maxlags or 0
         if groups is not None and (lags or groups.count < rows.nobs):
             found = grouped_meat(rows, influence, multiplier, groups, lags)
-        elif isinstance(influence, PanelInfluence):
+        elif isinstance(influence, PanelInfluence) and influence.suits_moments(
+            shared=shift is None
+        ):
             # One pass serves every estimate that is made of these features.
             features = influence.features
             crosses = self._meats.setdefault(features, {})
             if shift not in crosses:
+                for other in set(crosses) - {None}:  # many curves' would fill memory
+                    del crosses[other]
                 crosses[shift] = rows.total(lambda: features.cross(multiplier()))
             found = influence.project(crosses[shift])
         else:

@@ -9,8 +9,9 @@ from functools import cached_property
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
+from svcmstats.features import Features
 from svcmstats.fit import Estimands, Fit, Search
-from svcmstats.influence import Features, PanelInfluence, StoredInfluence
+from svcmstats.influence import PanelInfluence, StoredInfluence
 from svcmstats.kernel.estimators import ESTIMATORS, Constants
 from svcmstats.kernel.local import LocalFit, fit_at
 from svcmstats.kernel.mesh import Mesh, NodeMoments
@@ -78,7 +79,7 @@ class KernelFit(Fit):
             return Estimands(z @ self.constants, self.constant_influence, z)
         points, which = np.unique(at[0], return_inverse=True)
         bandwidth, degree = self.smoother(deriv, debias)
-        windows, fit = fit_at(self.moments, bandwidth, p, points, degree)
+        windows, fit = self._fit_at(bandwidth, points, degree)
         wanted = slice(deriv * p, (deriv + 1) * p)
         x = x / windows.widths[which, None] ** deriv
         smooth = np.einsum("mi,mic->mc", x, fit.solution[which, wanted])
@@ -89,8 +90,8 @@ class KernelFit(Fit):
         pull = np.einsum("mi,mia->ma", x, fit.inverse[which, wanted])
         weights = windows.weights(degree)[:, which].transpose(1, 0, 2)
         by_node = pull.reshape(-1, degree + 1, p).transpose(0, 2, 1) @ weights
-        by_node = np.ascontiguousarray(by_node.transpose(1, 2, 0))
-        local = [(part.reshape(-1, mesh.size, len(x)), slice(None)) for part in by_node]
+        by_panel = by_node.reshape(len(x), p, -1, mesh.size).transpose(2, 1, 3, 0)
+        local = [(by_panel.reshape(len(by_panel), -1, len(x)), slice(None))]
         influence = PanelInfluence(self._features, local, through_constants.T)
         return Estimands(value, influence, np.eye(len(x)))
 
@@ -125,6 +126,22 @@ class KernelFit(Fit):
         """Refit the curves without each fold, as `Fit.hold_out` describes."""
         kernel, width = self.bandwidth.kernel, self.bandwidth.width
         return Validation(self.rows, kernel, width, folds).hold_out()
+
+    def _fit_at(
+        self, bandwidth: Bandwidth, points: Floats, degree: int
+    ) -> tuple[Windows, LocalFit]:
+        """Fit locally, or reuse the last fit: curves are asked for one by one."""
+        last = self._last_fits.get(degree)
+        if last is None or not (
+            last[0].width == bandwidth.width and np.array_equal(last[0].targets, points)
+        ):
+            last = fit_at(self.moments, bandwidth, self.rows.n_curves, points, degree)
+            self._last_fits[degree] = last
+        return last
+
+    @cached_property
+    def _last_fits(self) -> dict[int, tuple[Windows, LocalFit]]:
+        return {}
 
     @cached_property
     def _features(self) -> Features:

@@ -11,7 +11,7 @@ import numpy as np
 from svcmstats._types import Floats, Ints
 from svcmstats.kernel.estimators import Constants
 from svcmstats.kernel.mesh import Mesh
-from svcmstats.moments import blocks, expand
+from svcmstats.moments import blocks, expand, take_rows
 from svcmstats.rows import Rows
 from svcmstats.threads import in_parts
 
@@ -47,7 +47,7 @@ class Nodal:
 
     def constant_influence(self, rows: slice | Ints) -> Floats:
         """Return some rows' influence on the constants, as columns."""
-        return self.at_rows.influence[:, rows]
+        return take_rows(self.at_rows.influence, rows)
 
     @cached_property
     def at_rows(self) -> AtRows:

@@ -7,6 +7,7 @@ deviance, so that a change of 1 matters about as much as one parameter.
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
@@ -29,14 +30,13 @@ class Solution:
     ----------
     penalties : ndarray of shape (p, size)
         Each curve's penalty diagonal, times its lambda.
-    inverse : ndarray of shape (size, size)
-        The inverse of the penalised cross products.
+    factor : ndarray of shape (size, size)
+        The lower Cholesky factor of the penalised cross products.
     """
 
     penalties: Floats
-    inverse: Floats
+    factor: Floats
     coefficients: Floats
-    log_determinant: float
 
     @classmethod
     def solve(cls, gram: Floats, penalties: Floats) -> Solution:
@@ -46,10 +46,19 @@ class Solution:
         factor, failed = lapack.dpotrf(matrix.T, lower=True, overwrite_a=True)
         if failed:
             raise np.linalg.LinAlgError("The penalised system is singular.")
-        log_determinant = 2 * float(np.log(factor.diagonal()).sum())
         coefficients = lapack.dpotrs(factor, gram[:-1, -1], lower=True)[0]
-        root = lapack.dtrtri(factor, lower=True, overwrite_c=True)[0]
-        return cls(penalties, root.T @ root, coefficients, log_determinant)
+        return cls(penalties, factor, coefficients)
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """The inverse of the penalised cross products."""
+        root = lapack.dtrtri(self.factor, lower=True)[0]
+        return root.T @ root
+
+    @property
+    def log_determinant(self) -> float:
+        """The log determinant of the penalised cross products."""
+        return 2 * float(np.log(self.factor.diagonal()).sum())
 
     @property
     def shrinkage(self) -> Floats:
@@ -60,9 +69,11 @@ class Solution:
         """Return the sum of squared errors on rows with cross products `gram`."""
         net = np.append(self.coefficients, -1.0)
         slope = gram @ net
-        moves = -(self.penalties * self.coefficients) @ self.inverse
+        pulls = np.vstack([-self.penalties * self.coefficients, slope[:-1]])
+        solved = lapack.dpotrs(self.factor, pulls.T, lower=True)[0].T
+        moves = solved[:-1]
         gradient = 2 * moves @ slope[:-1]
-        curving = -2 * (self.penalties * (self.inverse @ slope[:-1])) @ moves.T
+        curving = -2 * (self.penalties * solved[-1]) @ moves.T
         hessian = 2 * moves @ gram[:-1, :-1] @ moves.T + curving + curving.T
         return float(net @ slope), gradient, hessian + np.diag(gradient)
 

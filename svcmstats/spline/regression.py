@@ -13,8 +13,9 @@ import numpy as np
 
 from svcmstats._types import Floats, Ints
 from svcmstats.exceptions import IdentificationError
+from svcmstats.features import PanelGram
 from svcmstats.fit import Search
-from svcmstats.influence import Influence, PanelGram
+from svcmstats.influence import Influence
 from svcmstats.rows import Rows
 from svcmstats.spline.criteria import Criteria, Solution
 from svcmstats.spline.system import System

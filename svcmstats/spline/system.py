@@ -10,8 +10,9 @@ from itertools import pairwise
 import numpy as np
 
 from svcmstats._types import Floats, Ints
-from svcmstats.influence import Features, PanelInfluence
-from svcmstats.moments import locate
+from svcmstats.features import Features
+from svcmstats.influence import PanelInfluence
+from svcmstats.moments import locate, take_rows
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import Quartics, SplineBasis
 from svcmstats.threads import in_parts
@@ -159,9 +160,9 @@ class DenseColumns:
     def read(self, part: slice | Ints) -> Floats:
         """Return them for some of the rows."""
         if not any(self.rows.index_of):
-            return _take(self.rows.columns[self.rows.n_curves :], part)
+            return take_rows(self.rows.columns[self.rows.n_curves :], part)
         if len(self.rows) * self.count <= KEPT_CELLS:
-            return _take(self._kept, part)
+            return take_rows(self._kept, part)
         return self._make(part)
 
     @cached_property
@@ -175,11 +176,7 @@ class DenseColumns:
             for c, index in enumerate(rows.index_of)
             if index
         ]
-        return np.hstack([*others, _take(rows.columns[rows.n_curves :], part).T]).T
-
-
-def _take(columns: Floats, part: slice | Ints) -> Floats:
-    return columns[:, part] if isinstance(part, slice) else columns.take(part, axis=1)
+        return np.hstack([*others, take_rows(rows.columns[rows.n_curves :], part).T]).T
 
 
 def _panel_means(rows: Rows, index: int, panels: Quartics) -> Floats:
