@@ -27,7 +27,7 @@ from svcmstats.spline.system import System
 from svcmstats.threads import in_parts
 
 # Past this many operations, the regressors' small part of the leverage is apportioned.
-LEVERAGE_BUDGET = 3e9
+LEVERAGE_BUDGET = 2e9
 
 
 @dataclass(frozen=True, eq=False)

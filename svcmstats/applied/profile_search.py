@@ -19,7 +19,9 @@ def validation_scores(
     If `hasty`, the widths fall, and those wider than the first dip are not scored.
     """
     rows, spread = space.rows, space.rows.spreads[0]
-    cell = widths.min() * (0.5 if kernel.compact else 2.5)
+    # The knots are edges of cells in any case, so the other edges fall on them.
+    cell, widest = spread.width / space.panels, 0.5 if kernel.compact else 3.001
+    cell /= np.ceil(cell / (widest * widths.min()))
     moments = space.moments(Mesh.regular(spread, cell, 6 if kernel.compact else 8, 8))
     scores = np.full(len(widths), np.inf)
     for position in reversed(range(len(widths))):

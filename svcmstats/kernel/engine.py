@@ -87,13 +87,17 @@ class KernelFit(Fit):
         value = smooth[:, -1] + through_constants @ self.constants
         value[(fit.unknown[which, wanted] & (x != 0)).any(axis=1)] = np.nan
 
+        # Combinations that hold a curve come first; the rest need no local map.
+        curved = x.any(axis=1)
+        order = np.argsort(~curved, kind="stable")
+        x, which = x[curved], which[curved]
         pull = np.einsum("mi,mia->ma", x, fit.inverse[which, wanted])
         weights = windows.weights(degree)[:, which].transpose(1, 0, 2)
         by_node = pull.reshape(-1, degree + 1, p).transpose(0, 2, 1) @ weights
         by_panel = by_node.reshape(len(x), p, -1, mesh.size).transpose(2, 1, 3, 0)
-        local = [(by_panel.reshape(len(by_panel), -1, len(x)), slice(None))]
-        influence = PanelInfluence(self._features, local, through_constants.T)
-        return Estimands(value, influence, np.eye(len(x)))
+        local = [(by_panel.reshape(len(by_panel), -1, len(x)), slice(len(x)))]
+        influence = PanelInfluence(self._features, local, through_constants[order].T)
+        return Estimands(value, influence, np.eye(len(order))[:, order])
 
     def smoother(self, deriv: int, debias: bool) -> tuple[Bandwidth, int]:
         """Return the bandwidth and the degree of the local fits behind `estimands`."""

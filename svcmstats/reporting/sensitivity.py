@@ -16,6 +16,7 @@ from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.validation import Validation
 from svcmstats.spline.engine import SplineFit
 from svcmstats.spline.search import NAMES
+from svcmstats.spline.unequal import ROBUST_GCV, criteria_behind
 
 if TYPE_CHECKING:
     from svcmstats.results import SVCMResults
@@ -59,15 +60,15 @@ def criterion_profile(results: SVCMResults) -> Profile:
         at = widths * index.span
     else:
         assert isinstance(fit, SplineFit)
-        key = {words: key for key, words in NAMES.items()}.get(
-            fit.search.criterion, "gcv"
-        )
+        keys = {words: key for key, words in NAMES.items()} | {ROBUST_GCV: "gcv"}
+        words = fit.search.criterion if fit.search.criterion in keys else NAMES["gcv"]
+        criterion = getattr(criteria_behind(fit), keys[words])
         at, scores = MULTIPLES**POWER, np.full(len(MULTIPLES), np.nan)
         for position, step in enumerate(np.log(at)):
             with suppress(np.linalg.LinAlgError):
-                scores[position] = getattr(fit.criteria, key)(fit.log_lambda + step)[0]
+                scores[position] = criterion(fit.log_lambda + step)[0]
         scores -= np.nanmin(scores[np.isfinite(scores)], initial=np.inf)
-        name = f"Rise in {NAMES[key]} (deviance scale)"
+        name = f"Rise in {words} (deviance scale)"
         xlabel = "Multiple of every lambda"
     return Profile(name, xlabel, at, np.where(np.isfinite(scores), scores, np.nan))
 

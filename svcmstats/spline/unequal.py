@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.fit import Search
 from svcmstats.moments import row_slices
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
@@ -20,6 +21,7 @@ from svcmstats.sums import add_up
 
 # A residual beyond this many standard deviations counts as if it were that many.
 OUTLYING = 4.0
+ROBUST_GCV = "robust GCV"
 
 
 def resmooth(fit: SplineFit, lam: Floats) -> SplineFit:
@@ -31,7 +33,18 @@ def resmooth(fit: SplineFit, lam: Floats) -> SplineFit:
     # REML is misled as GCV was, so this search starts from nearly straight curves.
     start = nearly_straight(criteria)
     log_lambda, search = choose_lambdas(criteria, "gcv", fixed, start)
-    search = replace(search, criterion="robust GCV")
+    return _moved(fit, log_lambda, replace(search, criterion=ROBUST_GCV))
+
+
+def criteria_behind(fit: SplineFit) -> Criteria:
+    """Return the criteria that chose a fit's lambdas; robust ones are made again."""
+    if fit.search.criterion != ROBUST_GCV:
+        return fit.criteria
+    free = np.full(len(fit.log_lambda), np.nan)
+    return _robust_criteria(_moved(fit, *choose_lambdas(fit.criteria, "gcv", free)))
+
+
+def _moved(fit: SplineFit, log_lambda: Floats, search: Search) -> SplineFit:
     solution = solve(fit.criteria, log_lambda)
     return finish(Smoothed(fit.regression, fit.criteria, log_lambda, search, solution))
 
