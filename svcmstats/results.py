@@ -160,12 +160,12 @@ class SVCMResults(Measures):
         limits = np.column_stack([values + margin, values - margin])
         # statsmodels' summary_col adds text to these, which empty floats refuse.
         dtype = float if len(limits) else object
-        return pd.DataFrame(limits, index=list(self._design.constants), dtype=dtype)
+        return pd.DataFrame(limits, index=self._constant_names.copy(), dtype=dtype)
 
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of the constants."""
-        names = list(self._design.constants)
-        return pd.DataFrame(self._constants[1], index=names, columns=names, copy=True)
+        names = self._constant_names
+        return pd.DataFrame(self._constants[1], names.copy(), names.copy(), copy=True)
 
     def t_test(self, r_matrix: Any) -> Any:
         """Test restrictions on the constants one by one, as statsmodels does.
@@ -452,7 +452,11 @@ class SVCMResults(Measures):
         return pd.Series(values, index=self._labels(), dtype=float, copy=True)
 
     def _by_constant(self, values: Floats) -> pd.Series:
-        return pd.Series(values, index=list(self._design.constants), copy=True)
+        return pd.Series(values, index=self._constant_names.copy(), copy=True)
+
+    @cached_property
+    def _constant_names(self) -> pd.Index:
+        return pd.Index(list(self._design.constants))
 
 
 _BAND_COLUMNS = ["estimate", "se", "lower", "upper"]
