@@ -42,9 +42,12 @@ def sparse_data(problem: Problem) -> list[str]:
 def gaps(problem: Problem, index: int) -> list[tuple[float, float]]:
     """Return the long empty stretches within the bulk of an index."""
     spread = problem.rows.spreads[index]
-    values = spread.distinct[spread.in_bulk(spread.distinct)]
-    least = max(0.15 * spread.width, 15 * spread.spacing)
-    return [(values[i], values[i + 1]) for i in np.flatnonzero(np.diff(values) > least)]
+    values, least = spread.distinct, max(0.15 * spread.width, 15 * spread.spacing)
+    # So long a gap holds one of these points.
+    ends = np.unique(np.searchsorted(values, np.linspace(*spread.bulk, 11)[1:-1]))
+    return [
+        (values[i - 1], values[i]) for i in ends if values[i] - values[i - 1] > least
+    ]
 
 
 def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
@@ -63,7 +66,8 @@ def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
             )
     if isinstance(fit, KernelFit) and (count := fit.totals.sparse):
         notes.append(
-            f"{_rows(count)} where the index is sparse; the bandwidth is widened there."
+            f"{_rows(count)} where the index is sparse. The bandwidth is widened "
+            "there, and the curves' means and ranges leave that part out."
         )
     for curve in design.curves:
         if curve.centred:

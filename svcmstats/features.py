@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svcmstats._types import Floats, Ints
-from svcmstats.moments import Block, LocalBasis, blocks, expand, locate
+from svcmstats.moments import Block, LocalBasis, blocks, expand, locate_compactly
 from svcmstats.rows import Rows
 from svcmstats.sums import add_up
 from svcmstats.threads import in_parts
@@ -62,8 +62,7 @@ class Features:
     @cached_property
     def panel(self) -> Ints:
         """Each row's panel; looking it up is quicker than searching out of order."""
-        starts = self.basis.starts
-        return locate(starts, self.u).astype(np.min_scalar_type(len(starts)))
+        return locate_compactly(self.basis.starts, self.u)
 
     def walk(
         self, multiplier: Floats | None = None, part: slice = slice(None)

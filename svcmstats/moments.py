@@ -43,6 +43,11 @@ def locate(starts: Floats, u: Floats) -> Ints:
     return np.searchsorted(starts[1:], u, side="right")
 
 
+def locate_compactly(starts: Floats, u: Floats) -> Ints:
+    """Return the panels in the smallest integer type, to keep for all the rows."""
+    return locate(starts, u).astype(np.min_scalar_type(len(starts)))
+
+
 @dataclass(frozen=True)
 class Block:
     """Consecutive sorted rows, with their local functions.

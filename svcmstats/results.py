@@ -282,7 +282,10 @@ class SVCMResults(Measures):
         return pd.concat(frames, ignore_index=True)
 
     def describe_curves(self) -> pd.DataFrame:
-        """Return each curve's ``mean, min, max`` over the rows, and its ``edf``."""
+        """Return each curve's ``mean, min, max`` over the rows, and its ``edf``.
+
+        Rows where the index is sparse, or the curve unidentified, are left out.
+        """
         values = averages.describe(self._fit, self._problem.support)
         table = np.column_stack([*(values + self._fit.user_level), self._fit.edf])
         return pd.DataFrame(table, self._labels(), ["mean", "min", "max", "edf"])
@@ -352,6 +355,8 @@ class SVCMResults(Measures):
 
     def average_effects(self, terms: Terms = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return the mean of each curve over the sample's index values.
+
+        It leaves out the same rows as `describe_curves`.
 
         Returns
         -------

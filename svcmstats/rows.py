@@ -12,7 +12,7 @@ import numpy as np
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.design.design import Design
 from svcmstats.scaling import Scaling, measure_levels
-from svcmstats.spread import Spread
+from svcmstats.spread import Spread, sort_unit
 from svcmstats.sums import Levels
 from svcmstats.threads import in_parts
 
@@ -75,7 +75,7 @@ class Rows:
     ) -> Rows:
         """Sort a design's rows, and put them on the scale of a sample of `nobs`."""
         u = design.u if len(design.u) else np.zeros((1, design.nobs))
-        order = np.argsort(u[0])
+        order, first = sort_unit(u[0])
         variables = [*design.x, *design.z, design.y]
         columns = np.empty((len(variables), design.nobs))
         weights = None
@@ -97,7 +97,9 @@ class Rows:
 
         in_parts(gather, design.nobs)
         return cls(
-            u.take(order, axis=1),
+            np.vstack([first, u[1:].take(order, axis=1)])
+            if len(u) > 1
+            else first[None],
             columns,
             weights,
             order,

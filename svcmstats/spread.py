@@ -10,6 +10,25 @@ import numpy as np
 from svcmstats._types import Bools, Floats, Ints
 
 
+def sort_unit(u: Floats) -> tuple[Ints, Floats]:
+    """Return the stable order of values in [0, 1], and the values in that order.
+
+    A large argsort misses the cache. Sorting each value's leading bits together with
+    its position is several times as fast, and leaves little or nothing to mend.
+    """
+    bits, order = len(u).bit_length(), np.empty(len(u), dtype=np.int64)
+    np.multiply(u, 2.0 ** (62 - bits), out=order, casting="unsafe")
+    order <<= bits
+    order |= np.arange(len(u), dtype=np.min_scalar_type(len(u)))
+    order.sort()
+    order &= (1 << bits) - 1
+    values = u.take(order)
+    if (values[1:] < values[:-1]).any():
+        order = order.take(np.argsort(values, kind="stable"))
+        values.sort(kind="stable")
+    return order, values
+
+
 @dataclass(frozen=True)
 class Spread:
     """The sorted values of one index, on the unit scale."""

@@ -11,6 +11,7 @@ import numpy as np
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.moments import locate
 from svcmstats.rows import Rows
+from svcmstats.spread import sort_unit
 from svcmstats.sums import Extremes
 
 # The index is cut into BINS by rank. A stretch counts when it spans INNER of them,
@@ -97,7 +98,7 @@ def _find_blind(rows: Rows, index: int) -> Blind | None:
 
     def regressors() -> Floats:
         x = rows.x if len(own) == rows.n_curves else rows.x[own]
-        return x[:, np.argsort(rows.u[index])] if index else x
+        return x.take(sort_unit(rows.u[index])[0], axis=1) if index else x
 
     if rows.in_memory and rows.weights is None:
         # Only an intercept repeats its values in most models, and it is never blind.

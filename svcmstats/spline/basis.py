@@ -165,21 +165,21 @@ class SplineBasis:
         values, bends = self.evaluate(panels.breaks), self.bend(panels.breaks)
         return replace(self, panels=panels, values=values, bends=bends)
 
-    def evaluate(
-        self, u: Floats, deriv: int = 0, times: Floats | float = 1.0
-    ) -> Floats:
+    def evaluate(self, u: Floats, deriv: int = 0) -> Floats:
         """Return the functions or their slopes at `u`, with shape (n, size)."""
         panel = locate(self.panels.starts, u)
-        local = (self.panels.slopes if deriv else self.panels.evaluate)(
-            u, panel
-        ) * times
-        if len(u) < 200:  # too few to pay for building a sparse matrix
+        local = self.panels.slopes if deriv else self.panels.evaluate
+        return self.combine(local(u, panel), panel)
+
+    def combine(self, local: Floats, panel: Ints) -> Floats:
+        """Turn rows' local quartics, with shape (5, n), into their functions."""
+        if len(panel) < 200:  # too few to pay for building a sparse matrix
             return np.einsum("kn,nkd->nd", local, self.pieces[panel])
         columns = 5 * panel.astype(np.int32)[:, None] + np.arange(5, dtype=np.int32)
         bounds = np.arange(0, columns.size + 1, 5, dtype=np.int32)
         pieces = self.pieces.reshape(-1, self.size)
         entries = local.T.ravel(), columns.ravel(), bounds
-        return sparse.csr_matrix(entries, (len(u), len(pieces))) @ pieces
+        return sparse.csr_matrix(entries, (len(panel), len(pieces))) @ pieces
 
     def curve(self, u: Floats, coefficients: Floats) -> Floats:
         """Return one combination of the functions at `u`."""

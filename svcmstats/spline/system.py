@@ -12,7 +12,7 @@ import numpy as np
 from svcmstats._types import Floats, Ints
 from svcmstats.features import Features
 from svcmstats.influence import PanelInfluence
-from svcmstats.moments import locate, take_rows
+from svcmstats.moments import locate, locate_compactly, take_rows
 from svcmstats.rows import Rows
 from svcmstats.spline.basis import Quartics, SplineBasis
 from svcmstats.threads import in_parts
@@ -169,14 +169,26 @@ class DenseColumns:
     def _kept(self) -> Floats:
         return self._make(slice(None))
 
-    def _make(self, part: slice | Ints) -> Floats:
-        rows = self.rows
-        others = [
-            self.bases[c].evaluate(rows.u[index, part], times=rows.x[c, part])
-            for c, index in enumerate(rows.index_of)
+    @cached_property
+    def _panels(self) -> dict[int, Ints]:
+        """The rows' panels for each later index's curve, which every pass needs."""
+        return {
+            curve: locate_compactly(self.bases[curve].panels.starts, self.rows.u[index])
+            for curve, index in enumerate(self.rows.index_of)
             if index
-        ]
-        return np.hstack([*others, take_rows(rows.columns[rows.n_curves :], part).T]).T
+        }
+
+    def _make(self, part: slice | Ints) -> Floats:
+        rows, start = self.rows, 0
+        plain = take_rows(rows.columns[rows.n_curves :], part)
+        dense = np.empty((self.count, plain.shape[1]))
+        for curve, panels in self._panels.items():
+            basis, panel = self.bases[curve], panels[part].astype(np.intp)
+            local = basis.panels.evaluate(rows.u[rows.index_of[curve], part], panel)
+            local *= rows.x[curve, part]
+            dense[start : (start := start + basis.size)] = basis.combine(local, panel).T
+        dense[start:] = plain
+        return dense
 
 
 def _panel_means(rows: Rows, index: int, panels: Quartics) -> Floats:
