@@ -97,9 +97,7 @@ class Rows:
 
         in_parts(gather, design.nobs)
         return cls(
-            np.vstack([first, u[1:].take(order, axis=1)])
-            if len(u) > 1
-            else first[None],
+            u.take(order, axis=1) if len(u) > 1 else first[None],
             columns,
             weights,
             order,
