@@ -52,7 +52,7 @@ def coverage():
     names = {"local_linear": "LL", "spline": "Spline", "mgcv": "mgcv"}
     columns = {f"Curves: {name}": curves[key] for key, name in names.items()}
     return by_cell(
-        columns | {f"Constants: {v}": constants[k] for k, v in names.items()}
+        columns | {f"Const.: {v}": constants[k] for k, v in names.items()}
     )
 
 
