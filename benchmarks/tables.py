@@ -51,9 +51,7 @@ def coverage():
     curves, constants = study("pointwise"), study("constants")
     names = {"local_linear": "LL", "spline": "Spline", "mgcv": "mgcv"}
     columns = {f"Curves: {name}": curves[key] for key, name in names.items()}
-    return by_cell(
-        columns | {f"Const.: {v}": constants[k] for k, v in names.items()}
-    )
+    return by_cell(columns | {f"Const.: {v}": constants[k] for k, v in names.items()})
 
 
 def bands():

@@ -14,7 +14,7 @@ from svcmstats.design.formula import curve_label
 from svcmstats.design.identification import check_row_count
 from svcmstats.exceptions import IdentificationError, OptionError, check_choice
 from svcmstats.options import FitOptions
-from svcmstats.problem import Problem
+from svcmstats.problem import Problem, sparing_blas
 from svcmstats.progress import working
 from svcmstats.reporting import selection as display
 from svcmstats.selection.bic import bic, bic_star
@@ -38,6 +38,7 @@ CRITERIA = ("robust", *_FORMS, *_PATHS)
 
 
 @working("Selecting")
+@sparing_blas
 def select(
     self: SVCM,
     criterion: str | None = None,

@@ -20,7 +20,7 @@ from svcmstats.keywords import lists_keywords, methods_list_keywords
 from svcmstats.options import FitOptions
 from svcmstats.partitioned.passes import is_dask
 from svcmstats.partitioned.source import PartitionedSource, check_in_memory_only
-from svcmstats.problem import Problem
+from svcmstats.problem import Problem, sparing_blas
 from svcmstats.progress import working
 from svcmstats.results import SVCMResults
 
@@ -114,6 +114,7 @@ class SVCM:
         return list(self._problem.design.constants)
 
     @working("Fitting")
+    @sparing_blas
     def fit(
         self,
         method: str | None = None,

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
-from typing import Any
+from functools import cached_property, partial, wraps
+from typing import Any, cast
 
 import numpy as np
 
@@ -25,6 +25,7 @@ from svcmstats.kernel.bandwidth import choose_bandwidth
 from svcmstats.kernel.engine import KernelFit, fit_kernel
 from svcmstats.kernel.estimators import ESTIMATORS
 from svcmstats.kernel.windows import KERNELS, Bandwidth
+from svcmstats.keywords import F
 from svcmstats.options import (
     FitOptions,
     read_bandwidth,
@@ -36,12 +37,25 @@ from svcmstats.rows import Rows
 from svcmstats.spline.engine import SplineFit, SplineOptions, fit_spline
 from svcmstats.spline.search import NAMES
 from svcmstats.spline.unequal import resmooth
+from svcmstats.threads import blas_for
 
 FEW_TO_VALIDATE = 50
 METHOD_OPTIONS = {
     "local_linear": ("bw", "kernel", "estimator", "widen"),
     "spline": ("lam", "knots", "smoothing"),
 }
+
+
+def sparing_blas(method: F) -> F:
+    """Run a method of a model or its results with the BLAS threads that it can use."""
+
+    @wraps(method)
+    def run(self: Any, *args: Any, **keywords: Any) -> Any:
+        design = self._problem.design
+        with blas_for(50 * len(design.curves) + len(design.constants)):
+            return method(self, *args, **keywords)
+
+    return cast(F, run)
 
 
 @dataclass(frozen=True, eq=False)

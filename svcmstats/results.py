@@ -34,7 +34,7 @@ from svcmstats.keywords import methods_list_keywords
 from svcmstats.measures import Measures
 from svcmstats.options import FitOptions, check_alpha, check_count, find_curves
 from svcmstats.prediction import EDGE_SLACK
-from svcmstats.problem import Problem
+from svcmstats.problem import Problem, sparing_blas
 from svcmstats.progress import working
 from svcmstats.reporting import curve_plot, diagnostic_plots, model_plots
 from svcmstats.reporting.report import report
@@ -192,6 +192,7 @@ class SVCMResults(Measures):
     # ----------------------------------------------------- varying coefficients
 
     @working("Estimating bands")
+    @sparing_blas
     def curves(
         self,
         terms: Terms = None,

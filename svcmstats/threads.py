@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from itertools import pairwise
-from threading import Lock
+from threading import RLock
 from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
@@ -18,7 +18,9 @@ T = TypeVar("T")
 
 # The parts depend on the rows alone, so sums are the same on any number of threads.
 ROWS_IN_PART, MOST_PARTS = 2**15, 8
-_limiting = Lock()
+# Fewer rows do not repay a pool, nor matrices of a lower order BLAS's own threads.
+ROWS_FOR_POOL, ORDER_FOR_BLAS = 2**18, 500
+_limiting, _allowed = RLock(), list[int]()
 
 
 @cache
@@ -30,18 +32,29 @@ def _blas() -> Any:
 def serial_blas() -> Iterator[int]:
     """Hold BLAS to one thread, and yield the number that it was allowed.
 
-    Its threads only slow the small matrices here. The limit is the whole process's,
-    so only the outermost caller sets it.
+    Its threads only slow the small matrices here, and then spin on the cores that a
+    pass needs. The limit is the whole process's, so one thread at a time sets it.
     """
     if not _limiting.acquire(blocking=False):
         yield 1
         return
     try:
-        allowed = min((each["num_threads"] for each in _blas().info()), default=1)
-        with _blas().limit(limits=1):
-            yield allowed
+        if _allowed:
+            yield _allowed[0]
+            return
+        _allowed.append(min((e["num_threads"] for e in _blas().info()), default=1))
+        try:
+            with _blas().limit(limits=1):
+                yield _allowed[0]
+        finally:
+            _allowed.clear()
     finally:
         _limiting.release()
+
+
+def blas_for(order: int) -> AbstractContextManager[object]:
+    """Hold BLAS to one thread, unless matrices of this order gain from more."""
+    return serial_blas() if order < ORDER_FOR_BLAS else nullcontext()
 
 
 def in_parts(work: Callable[[slice], T], nobs: int) -> list[T]:
@@ -55,7 +68,7 @@ def in_parts(work: Callable[[slice], T], nobs: int) -> list[T]:
         slice(*ends) for ends in pairwise(nobs * i // count for i in range(count + 1))
     ]
     with serial_blas() as allowed:
-        if allowed == 1:
+        if allowed == 1 or nobs < ROWS_FOR_POOL:
             return [work(part) for part in parts]
         with ThreadPoolExecutor(min(allowed, count)) as pool:
             return list(pool.map(work, parts))

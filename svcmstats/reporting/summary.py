@@ -11,6 +11,7 @@ from svcmstats.design.extras import GIVEN_OFFSET
 from svcmstats.exceptions import OptionError
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.options import check_alpha
+from svcmstats.problem import sparing_blas
 from svcmstats.progress import working
 from svcmstats.reporting.cells import number
 from svcmstats.reporting.tables import Fact, Facts, Table
@@ -29,6 +30,7 @@ TITLE = "Semivarying Coefficient Model Results"
 
 
 @working("Summarising")
+@sparing_blas
 def summary(
     self: SVCMResults,
     yname: str | None = None,

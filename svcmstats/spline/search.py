@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from svcmstats import progress
 from svcmstats._types import Floats
 from svcmstats.fit import Search
 from svcmstats.spline.criteria import Criteria, Score
-from svcmstats.threads import serial_blas
+from svcmstats.threads import blas_for
 
 NAMES = {"gcv": "modified GCV", "reml": "REML", "cv": "grouped CV"}
 MOST_STEPS = 100
@@ -33,7 +32,7 @@ def choose_lambdas(
         return held, Search()
     lower, upper = np.where(free, lower, held), np.where(free, upper, held)
     point = (guess if start is None else start).clip(lower, upper)
-    with serial_blas() if criteria.gram.size < 500**2 else nullcontext():
+    with blas_for(len(criteria.gram)):
         if smoothing != "reml" and start is None:
             # REML seldom has a second minimum, and prediction criteria often do, at
             # too little smoothing. So they descend from the REML solution.
