@@ -66,7 +66,7 @@ class Rows:
         """
         y = design.y if linked or design.offset is None else design.y - design.offset
         levels = measure_levels([*design.x, *design.z, y], design.weights)
-        scaling = Scaling.choose(levels, design.curves, linked)
+        scaling = Scaling.choose(levels, design, linked)
         return cls.arrange(replace(design, y=y), levels, scaling, design.nobs)
 
     @classmethod

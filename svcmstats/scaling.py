@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.design.design import Curve
+from svcmstats.design.design import Design
 from svcmstats.sums import Levels
 
 # A column whose mean is this many standard deviations from zero is centred.
@@ -49,30 +49,25 @@ class Scaling:
     shift: Floats
 
     @classmethod
-    def choose(cls, levels: Levels, curves: Sequence[Curve], linked: bool) -> Scaling:
+    def choose(cls, levels: Levels, design: Design, linked: bool) -> Scaling:
         """Scale the columns, and centre those that an intercept lets us.
 
         A response that is `linked` to the model by a function keeps its own scale.
+        `design` may hold only some of the rows, if they identify the model.
         """
         means, variances, size = levels.means, levels.variances, len(levels.means)
         far = means**2 > FAR_FROM_ZERO**2 * variances
         far[-1] &= not linked
-        intercepts = [
-            j
-            for j in np.flatnonzero(far[:-1] & (variances[:-1] == 0)).tolist()
-            if not (j < len(curves) and curves[j].centred)
-        ]
         centre, moved = np.zeros(size), np.zeros((size - 1, size))
-        for j in np.flatnonzero(far).tolist():
-            # Moving a varying regressor's origin moves a curve on the same index.
-            able = [
-                i
-                for i in intercepts
-                if j >= len(curves)
-                or (i < len(curves) and curves[i].index == curves[j].index)
-            ]
-            if able and j not in intercepts:
-                centre[j], moved[able[0], j] = means[j], means[j] / means[able[0]]
+        # Moving a varying regressor's origin moves a curve on the same index.
+        indices = [curve.index for curve in design.curves]
+        indices += [-1] * (size - len(indices))
+        shifted = np.flatnonzero(far & np.append(variances[:-1] > 0, True))
+        ones = {k: _ones(levels, design, k) for k in {indices[j] for j in shifted}}
+        for j in shifted:
+            is_part = any(np.append(each, 0)[j] for each in ones.values())
+            if ones[indices[j]].any() and not is_part:
+                centre[j], moved[:, j] = means[j], means[j] * ones[indices[j]]
         squares = variances + (means - centre) ** 2
         scale = np.sqrt(np.where(squares > 0, squares, 1.0))
         if linked:
@@ -90,3 +85,33 @@ class Scaling:
         transform[1:, 1:] = self.transform
         centre, shift = np.append(0, self.centre), np.append(0, self.shift)
         return Scaling(centre, np.append(1, self.scale), transform, shift)
+
+
+def _ones(levels: Levels, design: Design, index: int) -> Floats:
+    """Return the multiples of (x, z) that add up to one, or zeros if none do.
+
+    That is an intercept, or else a full set of dummies or shares. Only the curves on
+    `index` count, unless it is -1.
+    """
+    means, variances = levels.means[:-1], levels.variances[:-1]
+    able = [not c.centred and index in (-1, c.index) for c in design.curves]
+    able += [index < 0] * len(design.z)
+    multiples = np.zeros(len(means))
+    for j in np.flatnonzero(able & (variances == 0) & (means != 0)):
+        multiples[j] = 1 / means[j]
+        return multiples
+    plain = (means**2 < 1e4 * variances) & ~np.array(design.is_endogenous, dtype=bool)
+    parts, columns = np.flatnonzero(able & plain), [*design.x, *design.z]
+    if len(parts) < 2:
+        return multiples
+    scale = np.sqrt(variances + means**2)[parts]
+    # A few rows rule out most models.
+    for rows in slice(4 * len(parts)), slice(None):
+        some = np.array([columns[j][rows] for j in parts]) / scale[:, None]
+        found = np.linalg.lstsq(some @ some.T, some.sum(axis=1), rcond=None)[0]
+        found[np.abs(found) < 1e-9] = 0
+        if np.abs(found @ some - 1).max() > 1e-11:
+            return multiples
+    if abs(found / scale @ means[parts] - 1) < 1e-11:  # so other rows agree too
+        multiples[parts] = found / scale
+    return multiples

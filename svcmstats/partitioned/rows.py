@@ -139,7 +139,7 @@ class Partitions(Rows):
             ]
 
         levels, spreads = add_over(design.frame, work)  # type: ignore[misc]
-        scaling = Scaling.choose(levels, design.curves, False)
+        scaling = Scaling.choose(levels, design.pilot, False)
         recipe = Recipe(template, encoder, levels, scaling, design.nobs, centres)
         return cls(design, recipe, tuple(spreads))
 

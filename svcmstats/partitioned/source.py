@@ -34,6 +34,7 @@ class PartitionedDesign(Design):
     frame: Any
     reader: Reader
     encoder: Encoder
+    pilot: Design
     template: Design
     n_usable: int
     # For each index, at most how many distinct values it has, and a typical one.
@@ -53,6 +54,7 @@ class PartitionedDesign(Design):
             ],
             reader=source.reader,
             encoder=source.encoder,
+            pilot=pilot,
             template=replace(pilot, **empty),  # type: ignore[arg-type]
             index_sizes=[
                 (survey.n_distinct[index.name], float(np.median(u)))
