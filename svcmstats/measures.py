@@ -10,7 +10,12 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.applied.families import FIXED_SCALE, has_fixed_scale, null_means
+from svcmstats.applied.families import (
+    FIXED_SCALE,
+    fitted_means,
+    has_fixed_scale,
+    null_means,
+)
 from svcmstats.design import Design
 from svcmstats.fit import Fit
 from svcmstats.problem import Problem
@@ -203,8 +208,9 @@ class Measures:
 
     @cached_property
     def _fitted(self) -> Floats:
-        family = self.family
-        return self._predictor if family is None else family.fitted(self._predictor)
+        if self.family is None:
+            return self._predictor
+        return fitted_means(self.family, self._predictor, self._design.y)
 
     @property
     def _is_least_squares(self) -> bool:

@@ -123,12 +123,19 @@ class Deviance(Loss):
     def _evaluate(self, predictor: Floats) -> tuple[Floats, Floats, float]:
         """Return the predictor, mean and deviance; a step asks for each one twice."""
         if self._last is None or self._last[0] is not predictor:
+            mean = fitted_means(self.family, predictor + self.offset, self.y)
             with np.errstate(all="ignore"):
-                mean = self.family.link.inverse(predictor + self.offset)
                 total = self.family.deviance(self.y, mean, self.weights)
             valid = self.lowest <= mean.min() and mean.max() <= self.highest
             self._last = predictor, mean, total if valid and total < np.inf else np.inf
         return self._last
+
+
+def fitted_means(family: Any, predictor: Floats, y: Floats) -> Floats:
+    """Undo the link. A zero response whose mean underflows must not give 0 / 0."""
+    with np.errstate(all="ignore"):
+        mean = family.link.inverse(predictor)
+    return mean if mean.all() else np.where((mean == 0) & (y == 0), 1e-300, mean)
 
 
 def has_fixed_scale(outcome: Outcome, design: Design) -> bool:

@@ -40,9 +40,10 @@ def describe(fit: Fit, support: Support) -> Floats:
         parts = row_slices(len(rows), p)
         return add_up([[summarise(own, part) for own in sets] for part in parts])
 
-    table = np.empty((3, p))
+    table = np.full((3, p), np.nan)
     for own, (weight, totals, seen) in zip(sets, rows.total(work), strict=True):
-        table[:, own] = totals / weight, seen.low, seen.high
+        if weight:  # a curve may be unknown at every row
+            table[:, own] = totals / weight, seen.low, seen.high
     # A centred curve's mean is zero, but for rounding.
     table[0, np.abs(table[0]) < 1e-12 * (table[2] - table[1])] = 0
     return table

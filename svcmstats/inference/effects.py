@@ -110,6 +110,10 @@ def average(sandwich: Sandwich, support: Support, curves: list[int]) -> list[Eff
     # The grid serves for the errors; the estimate itself is averaged exactly.
     means, measured = describe(fit, support)[0] + fit.user_level, []
     for curve, grid, mass in zip(curves, grids, masses, strict=True):
+        if not mass.any():
+            unknown = np.full(1, np.nan)
+            measured.append(Effects(unknown, unknown, unknown, unknown, sandwich.dof))
+            continue
         used = mass > 1e-12 * mass.sum()
         found = weighted_sum(sandwich, curve, grid[used], mass[used] / mass.sum())
         centre = found.centre + means[curve] - found.estimate

@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import svcmstats as svcm
@@ -98,6 +98,14 @@ def exercise(formula, data, keywords, options):
 
 
 @settings(quick, max_examples=250)
+@example("count ~ vc(z:heavy, u)", 12, 0, {"family": "poisson"}, {})
+@example(
+    "y ~ vc(1 + heavy:center(x) + count:center(x), heavy) + vc(1 + heavy:center(x), u)",
+    150,
+    1,
+    {},
+    {"method": "spline"},
+)
 @given(formulas, st.sampled_from([12, 40, 150]), st.integers(0, 9), keywords, options)
 def test_any_formula_fits_or_raises_our_own_error(formula, n, seed, keywords, options):
     with warnings.catch_warnings():
