@@ -50,7 +50,7 @@ def departures(series: Series, curves: Sequence[int], null: str) -> Departures:
         maps.append(_smooth_contrasts(knots, degree, noise[own, own]))
     contrasts = linalg.block_diag(*maps)
     ratios, axes = np.linalg.eigh(contrasts @ noise @ contrasts.T)
-    ratios = ratios.clip(1e-300)
+    axes, ratios = axes[:, ratios > 0], ratios[ratios > 0]  # the rest is rounding
     scores = values.combine((axes / np.sqrt(ratios)).T @ contrasts)
     # What only the damping determines has no sampling variance to match.
     gram, size = series.fit.criteria.gram[:-1, :-1], series.fit.system.size

@@ -82,7 +82,10 @@ def _invert(gram: Floats, p: int) -> tuple[Floats, Bools]:
     unit = gram * outer
     # A few units of rounding keep one singular window from failing the whole stack.
     np.einsum("tii->ti", unit)[:] = 1 + 2e-15
-    inverse = _sweep(unit) if len(unit) > 12 * size**2 else np.linalg.inv(unit)
+    try:
+        inverse = _sweep(unit) if len(unit) > 12 * size**2 else np.linalg.inv(unit)
+    except np.linalg.LinAlgError:  # rounding can still cancel them exactly
+        inverse = _sweep(unit)
     inflation = np.einsum("tii->ti", inverse)
     unknown = ~present
     weak = ~((inflation > 0.5) & (inflation < 0.1 / RANK_TOLERANCE)).all(axis=1)

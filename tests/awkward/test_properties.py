@@ -98,6 +98,8 @@ def exercise(formula, data, keywords, options):
 
 
 @settings(quick, max_examples=250)
+@example("one ~ vc(1, w) + vc(z:g, w)", 40, 0, {}, {"estimator": "average"})
+@example("I(y > 0) ~ vc(1 + center(x):count, heavy)", 40, 2, {}, {})
 @example("count ~ vc(z:heavy, u)", 12, 0, {"family": "poisson"}, {})
 @example(
     "y ~ vc(1 + heavy:center(x) + count:center(x), heavy) + vc(1 + heavy:center(x), u)",
