@@ -239,10 +239,9 @@ class Rows:
 
     def ranks(self) -> Ints:
         """Rank the rows by index, breaking ties in a way that ignores their order."""
-        keys, ranks = [*self.columns, self.u[0]], np.arange(len(self))
-        if len(self.spreads[0].distinct) < len(self):
-            ranks[np.lexsort(keys)] = ranks.copy()
-        return ranks
+        if len(self.spreads[0].distinct) == len(self):
+            return np.arange(len(self))
+        return np.lexsort([*self.columns, self.u[0]]).argsort()
 
     def set_aside(self, codes: Ints, code: int) -> Ints:
         """Give the `outlying` rows a code of their own."""

@@ -64,9 +64,9 @@ class Scaling:
         indices += [-1] * (size - len(indices))
         shifted = np.flatnonzero(far & np.append(variances[:-1] > 0, True))
         ones = {k: _ones(levels, design, k) for k in {indices[j] for j in shifted}}
+        parts = {part for each in ones.values() for part in np.flatnonzero(each)}
         for j in shifted:
-            is_part = any(np.append(each, 0)[j] for each in ones.values())
-            if ones[indices[j]].any() and not is_part:
+            if ones[indices[j]].any() and j not in parts:
                 centre[j], moved[:, j] = means[j], means[j] * ones[indices[j]]
         squares = variances + (means - centre) ** 2
         scale = np.sqrt(np.where(squares > 0, squares, 1.0))
@@ -97,8 +97,8 @@ def _ones(levels: Levels, design: Design, index: int) -> Floats:
     able = [not c.centred and index in (-1, c.index) for c in design.curves]
     able += [index < 0] * len(design.z)
     multiples = np.zeros(len(means))
-    for j in np.flatnonzero(able & (variances == 0) & (means != 0)):
-        multiples[j] = 1 / means[j]
+    if len(intercepts := np.flatnonzero(able & (variances == 0) & (means != 0))):
+        multiples[intercepts[0]] = 1 / means[intercepts[0]]
         return multiples
     plain = (means**2 < 1e4 * variances) & ~np.array(design.is_endogenous, dtype=bool)
     parts, columns = np.flatnonzero(able & plain), [*design.x, *design.z]

@@ -20,6 +20,7 @@ def validation_scores(
     """
     rows, spread = space.rows, space.rows.spreads[0]
     # The knots are edges of cells in any case, so the other edges fall on them.
+    # They lie up to three Gaussian widths apart, which rounding must not split.
     cell, widest = spread.width / space.panels, 0.5 if kernel.compact else 3.001
     cell /= np.ceil(cell / (widest * widths.min()))
     moments = space.moments(Mesh.regular(spread, cell, 6 if kernel.compact else 8, 8))
