@@ -1,10 +1,10 @@
 """Semivarying coefficient models: estimation, selection and inference."""
 
 from svcmstats import datasets, exceptions
-from svcmstats.choice import Selection
 from svcmstats.model import SVCM, from_formula
 from svcmstats.reporting.comparison import compare
-from svcmstats.results import SVCMResults
+from svcmstats.results.results import SVCMResults
+from svcmstats.results.selection import Selection
 from svcmstats.storage.fits import load
 
 __version__ = "0.1.0"

@@ -5,10 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from svcmstats import caveats
-from svcmstats.applied.first_stage import weak_instruments
-from svcmstats.applied.quantiles import doubts
-from svcmstats.choice import select
+from svcmstats.core.progress import working
 from svcmstats.design import ArraySource, FormulaSource, caller_namespace
 from svcmstats.exceptions import (
     ConvergenceWarning,
@@ -16,13 +13,16 @@ from svcmstats.exceptions import (
     WeakInstrumentWarning,
     warn,
 )
+from svcmstats.fitting import caveats
+from svcmstats.fitting.options import FitOptions
+from svcmstats.fitting.problem import Problem, sparing_blas
 from svcmstats.keywords import lists_keywords, methods_list_keywords
-from svcmstats.options import FitOptions
+from svcmstats.layers.quantiles import doubts
 from svcmstats.partitioned.passes import is_dask
 from svcmstats.partitioned.source import PartitionedSource, check_in_memory_only
-from svcmstats.problem import Problem, sparing_blas
-from svcmstats.progress import working
-from svcmstats.results import SVCMResults
+from svcmstats.results.results import SVCMResults
+from svcmstats.results.selection import select
+from svcmstats.tidy.first_stage import weak_instruments
 
 
 @methods_list_keywords

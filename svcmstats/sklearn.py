@@ -31,8 +31,8 @@ from svcmstats.exceptions import (
     FormulaError,
     OptionError,
 )
+from svcmstats.fitting.problem import Problem
 from svcmstats.model import SVCM
-from svcmstats.problem import Problem
 
 _SOURCE_KEYWORDS = ("absorb", "endogenous", "instruments", "offset", "missing")
 _FIT_KEYWORDS = (

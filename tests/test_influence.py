@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import svcmstats as svcm
+from svcmstats.core.groups import Groups
+from svcmstats.core.influence import PanelInfluence
 from svcmstats.inference.bands import curve_estimands
-from svcmstats.inference.errors import Groups
-from svcmstats.influence import PanelInfluence
 from tests.samples import FORMULA, assert_close, sample
 
 NOBS = 900

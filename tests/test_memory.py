@@ -5,7 +5,7 @@ import gc
 import pytest
 
 import svcmstats as svcm
-from svcmstats.rows import Rows
+from svcmstats.core.rows import Rows
 from tests.samples import FORMULA, sample
 from tests.storage.cases import CASES, frame
 

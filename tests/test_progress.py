@@ -4,7 +4,7 @@ import pytest
 from tqdm import tqdm
 
 import svcmstats as svcm
-from svcmstats import progress
+from svcmstats.core import progress
 from tests.samples import FORMULA, sample
 
 WORK = {

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from svcmstats.spread import sort_unit
+from svcmstats.core.spread import sort_unit
 
 SHAPES = {
     "uniform": lambda u: u,

@@ -9,7 +9,7 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import svcmstats as svcm
-from svcmstats import threads
+from svcmstats.core import threads
 from tests.samples import FORMULA, sample
 
 

@@ -23,7 +23,7 @@ from svcmstats.design.design import Curve, NewRows
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Formula, Term, curve_label
 from svcmstats.design.index import Index
-from svcmstats.design.rows import Rows
+from svcmstats.design.sample import Rows
 from svcmstats.design.table import Table
 
 

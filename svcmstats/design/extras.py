@@ -16,7 +16,7 @@ from svcmstats.design.columns import as_numbers, count, factorise
 from svcmstats.design.design import Factor
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Formula, Term, parse_fragment, suggest
-from svcmstats.design.rows import Rows
+from svcmstats.design.sample import Rows
 from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError, FormulaError, OptionError
 

@@ -34,7 +34,7 @@ from svcmstats.design.formula import Formula, parse
 from svcmstats.design.grouping import code_factor
 from svcmstats.design.identification import check_rank, check_row_count
 from svcmstats.design.partition import repartition
-from svcmstats.design.rows import Rows
+from svcmstats.design.sample import Rows
 from svcmstats.design.table import Table
 from svcmstats.exceptions import (
     DataError,

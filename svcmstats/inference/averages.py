@@ -5,10 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.fit import Fit
+from svcmstats.core.fit import Fit
+from svcmstats.core.moments import row_slices
+from svcmstats.core.sums import Extremes, add_up
 from svcmstats.inference.support import Support
-from svcmstats.moments import row_slices
-from svcmstats.sums import Extremes, add_up
 
 
 def average_weights(

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from svcmstats._types import Floats
-from svcmstats.fit import Estimands, Fit
+from svcmstats.core.fit import Estimands, Fit
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.level import hidden_level
 

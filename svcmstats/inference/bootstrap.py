@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.core.groups import Groups
+from svcmstats.core.progress import progress
+from svcmstats.core.scores import group_scores
 from svcmstats.inference.covariance import INTERPOLATED
-from svcmstats.inference.errors import Groups
-from svcmstats.inference.scores import group_scores
 from svcmstats.inference.series import Series
 from svcmstats.inference.tests import NOISE_FLOOR, CurveTest, departures
-from svcmstats.progress import progress
 
 
 def bootstrap_test(

@@ -10,11 +10,12 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.core.fit import Estimands, Fit
+from svcmstats.core.groups import Groups
+from svcmstats.core.influence import Influence, PanelInfluence
+from svcmstats.core.scores import grouped_meat
 from svcmstats.exceptions import IdentificationError
-from svcmstats.fit import Estimands, Fit
-from svcmstats.inference.errors import ErrorModel, Groups
-from svcmstats.inference.scores import grouped_meat
-from svcmstats.influence import Influence, PanelInfluence
+from svcmstats.inference.errors import ErrorModel
 
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999

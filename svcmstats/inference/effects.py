@@ -9,13 +9,13 @@ import numpy as np
 from scipy import special
 
 from svcmstats._types import Floats
-from svcmstats.fit import Estimands, Fit
+from svcmstats.core.fit import Estimands, Fit
+from svcmstats.core.moments import locate, row_slices
+from svcmstats.core.spread import Spread
 from svcmstats.inference.averages import average_weights, describe
 from svcmstats.inference.bands import CHUNK, band_fit, curve_estimands, standard_errors
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.support import Support
-from svcmstats.moments import locate, row_slices
-from svcmstats.spread import Spread
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from svcmstats._types import Floats, Ints
-from svcmstats.fit import Fit
+from svcmstats.core.fit import Fit
 from svcmstats.inference.errors import ErrorModel
 
 

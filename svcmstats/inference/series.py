@@ -13,15 +13,15 @@ from functools import cached_property
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.fit import Estimands, Search
+from svcmstats.core.fit import Estimands, Search
+from svcmstats.core.rows import Rows
 from svcmstats.inference.bands import curve_estimands
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.errors import ErrorModel
-from svcmstats.rows import Rows
-from svcmstats.spline.basis import SplineBasis
+from svcmstats.smooths.cubic import SplineBasis
+from svcmstats.smooths.knots import default_knots
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
-from svcmstats.spline.knots import default_knots
 from svcmstats.spline.regression import Regress, Regression
 from svcmstats.spline.system import System
 

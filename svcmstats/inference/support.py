@@ -9,10 +9,10 @@ from itertools import pairwise
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
-from svcmstats.moments import locate
-from svcmstats.rows import Rows
-from svcmstats.spread import sort_unit
-from svcmstats.sums import Extremes
+from svcmstats.core.moments import locate
+from svcmstats.core.rows import Rows
+from svcmstats.core.spread import sort_unit
+from svcmstats.core.sums import Extremes
 
 # The index is cut into BINS by rank. A stretch counts when it spans INNER of them,
 # or EDGE at either end; smoothing bridges shorter ones.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import linalg, special
 
 from svcmstats._types import Floats
-from svcmstats.fit import Estimands
+from svcmstats.core.fit import Estimands
 from svcmstats.inference.series import Series
 
 NULLS = ("zero", "constant", "linear")

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from svcmstats._types import Ints
+from svcmstats.core.fit import Search
+from svcmstats.core.rows import Rows
 from svcmstats.exceptions import DataError
-from svcmstats.fit import Search
 from svcmstats.kernel.validation import Validation
 from svcmstats.kernel.windows import Bandwidth, Kernel
-from svcmstats.rows import Rows
 
 # Widths lie on a lattice with this many steps to a halving, so that rounding in the
 # data cannot move the answer.

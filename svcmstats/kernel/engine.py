@@ -9,18 +9,18 @@ from functools import cached_property
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
-from svcmstats.features import Features
-from svcmstats.fit import Estimands, Fit, Search
-from svcmstats.influence import PanelInfluence, StoredInfluence
+from svcmstats.core.features import Features
+from svcmstats.core.fit import Estimands, Fit, Search
+from svcmstats.core.influence import PanelInfluence, StoredInfluence
+from svcmstats.core.moments import blocks
+from svcmstats.core.rows import Rows
+from svcmstats.core.spread import Spread
 from svcmstats.kernel.estimators import ESTIMATORS, Constants
 from svcmstats.kernel.local import LocalFit, fit_at
 from svcmstats.kernel.mesh import Mesh, NodeMoments
 from svcmstats.kernel.nodal import AtRows, Nodal
 from svcmstats.kernel.validation import Validation
 from svcmstats.kernel.windows import Bandwidth, Windows
-from svcmstats.moments import blocks
-from svcmstats.rows import Rows
-from svcmstats.spread import Spread
 
 # The interpolation error allowed in a fitted value, relative to the response.
 TOLERANCE = 1e-6

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from svcmstats._types import Bools, Floats
+from svcmstats.core.moments import row_slices
 from svcmstats.kernel.mesh import NodeMoments
 from svcmstats.kernel.windows import Bandwidth, Windows
-from svcmstats.moments import row_slices
 
 # A direction with less than this share of its columns' variation is unidentified.
 RANK_TOLERANCE = 1e-11

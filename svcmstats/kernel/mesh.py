@@ -15,12 +15,12 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from svcmstats._types import Bools, Floats, Ints
+from svcmstats.core.moments import blocks, expand
+from svcmstats.core.rows import Rows
+from svcmstats.core.spread import Spread
+from svcmstats.core.sums import add_up
+from svcmstats.core.threads import in_parts
 from svcmstats.kernel.windows import Bandwidth
-from svcmstats.moments import blocks, expand
-from svcmstats.rows import Rows
-from svcmstats.spread import Spread
-from svcmstats.sums import add_up
-from svcmstats.threads import in_parts
 
 
 @cache

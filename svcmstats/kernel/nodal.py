@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from svcmstats._types import Floats, Ints
+from svcmstats.core.moments import blocks, expand, take_rows
+from svcmstats.core.rows import Rows
+from svcmstats.core.threads import in_parts
 from svcmstats.kernel.estimators import Constants
 from svcmstats.kernel.mesh import Mesh
-from svcmstats.moments import blocks, expand, take_rows
-from svcmstats.rows import Rows
-from svcmstats.threads import in_parts
 
 
 class AtRows(NamedTuple):

@@ -9,14 +9,14 @@ from functools import cached_property, partial
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
+from svcmstats.core.moments import blocks, expand, row_slices
+from svcmstats.core.rows import Rows
+from svcmstats.core.sums import add_up
+from svcmstats.core.threads import in_parts
 from svcmstats.kernel.estimators import profile_products
 from svcmstats.kernel.local import LocalFit
 from svcmstats.kernel.mesh import Mesh, NodeMoments, node_sums
 from svcmstats.kernel.windows import Bandwidth, Kernel, Windows
-from svcmstats.moments import blocks, expand, row_slices
-from svcmstats.rows import Rows
-from svcmstats.sums import add_up
-from svcmstats.threads import in_parts
 
 
 @dataclass(frozen=True)

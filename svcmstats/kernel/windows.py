@@ -10,9 +10,9 @@ from math import comb
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.moments import BLOCK_CELLS
-from svcmstats.spread import Spread
-from svcmstats.sums import running_sums
+from svcmstats.core.moments import BLOCK_CELLS
+from svcmstats.core.spread import Spread
+from svcmstats.core.sums import running_sums
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from typing import Any, NoReturn, TypeVar
 
 import pandas as pd
 
+from svcmstats.core.progress import progress
+from svcmstats.core.sums import add_up
+from svcmstats.core.threads import serial_blas
 from svcmstats.exceptions import OptionError
-from svcmstats.progress import progress
-from svcmstats.sums import add_up
-from svcmstats.threads import serial_blas
 
 T = TypeVar("T")
 

@@ -14,7 +14,7 @@ from svcmstats.design.columns import as_numbers
 from svcmstats.design.design import Design
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Evaluated, Expression
-from svcmstats.design.rows import Rows
+from svcmstats.design.sample import Rows
 from svcmstats.design.source import read_weights
 from svcmstats.design.table import Table
 

@@ -13,7 +13,7 @@ import pandas as pd
 from svcmstats.design.design import Design, Factor
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Expression
-from svcmstats.design.rows import Rows
+from svcmstats.design.sample import Rows
 from svcmstats.design.source import FormulaSource
 from svcmstats.design.table import Table
 from svcmstats.exceptions import OptionError

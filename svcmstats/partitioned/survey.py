@@ -12,6 +12,8 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats, Ints
+from svcmstats.core.spread import Spread
+from svcmstats.core.sums import Levels
 from svcmstats.design.coding import MAX_CONSTANTS, find_levels
 from svcmstats.design.columns import Column, kind_of
 from svcmstats.design.expression import Expression
@@ -19,8 +21,6 @@ from svcmstats.design.formula import Formula
 from svcmstats.exceptions import DataError, FormulaError
 from svcmstats.partitioned.passes import add_over
 from svcmstats.partitioned.reader import Reader, Usable
-from svcmstats.spread import Spread
-from svcmstats.sums import Levels
 
 # About this many rows, evenly spaced, join those that are chosen for a reason.
 SPACED_ROWS = 20_000

@@ -21,7 +21,7 @@ from matplotlib.transforms import blended_transform_factory
 
 from svcmstats._types import Floats
 from svcmstats.exceptions import OptionError
-from svcmstats.options import check_count
+from svcmstats.fitting.options import check_count
 from svcmstats.reporting import cells
 
 # Lines differ in their dashes and markers too, so that they read in greyscale.

@@ -11,8 +11,8 @@ import pandas as pd
 
 from svcmstats._types import Floats
 from svcmstats.exceptions import OptionError
+from svcmstats.fitting.options import check_count
 from svcmstats.keywords import lists_keywords
-from svcmstats.options import check_count
 from svcmstats.reporting.cells import number, readable
 from svcmstats.reporting.overlay import overlay
 from svcmstats.reporting.summary import model_facts

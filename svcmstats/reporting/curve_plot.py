@@ -8,16 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from svcmstats import caveats
 from svcmstats._types import Bools, Floats
-from svcmstats.applied.first_stage import WEAK, weak_stretches
+from svcmstats.core.progress import working
 from svcmstats.design import Curve, Design
 from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.fitting import caveats
+from svcmstats.fitting.options import FitOptions, check_alpha, find_curves
 from svcmstats.inference.bands import default_grid
 from svcmstats.inference.effects import constant_estimands
-from svcmstats.options import FitOptions, check_alpha, find_curves
-from svcmstats.progress import working
 from svcmstats.reporting.cells import readable
+from svcmstats.tidy.first_stage import WEAK, weak_stretches
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
     from svcmstats.reporting.canvas import Canvas
     from svcmstats.reporting.index_axis import IndexAxis
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
 BANDS = {
     "both": ("simultaneous", "pointwise"),

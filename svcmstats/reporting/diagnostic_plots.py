@@ -17,9 +17,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from svcmstats.inference.errors import Groups
+    from svcmstats.core.groups import Groups
     from svcmstats.reporting.canvas import Canvas
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
 # Past this many rows a scatter shows an even sample, and the most extreme rows.
 MOST_POINTS, EXTREMES = 3000, 50

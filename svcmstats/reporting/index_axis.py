@@ -18,11 +18,11 @@ from matplotlib import dates, ticker
 from matplotlib.axes import Axes
 
 from svcmstats._types import Floats
+from svcmstats.core.spread import Spread
 from svcmstats.design import Index
 from svcmstats.exceptions import OptionError
 from svcmstats.reporting import canvas
 from svcmstats.reporting.cells import readable
-from svcmstats.spread import Spread
 
 Inverse = Callable[[Floats], Floats]
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.applied import marginal
-from svcmstats.applied.outcome import Outcome
 from svcmstats.exceptions import OptionError
+from svcmstats.layers.outcome import Outcome
 from svcmstats.reporting import curve_plot
 from svcmstats.reporting.cells import readable
 from svcmstats.reporting.comparison import compare
+from svcmstats.tidy import marginal
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
 
 def plot_quantiles(

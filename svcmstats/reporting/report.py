@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.core.progress import working
 from svcmstats.exceptions import OptionError
-from svcmstats.options import check_alpha
-from svcmstats.progress import working
+from svcmstats.fitting.options import check_alpha
 from svcmstats.reporting import summary
 from svcmstats.reporting.cells import number, printable
 from svcmstats.reporting.tables import Facts, Table, html_text
 
 if TYPE_CHECKING:
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;

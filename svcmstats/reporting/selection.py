@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svcmstats.options import check_count
+from svcmstats.fitting.options import check_count
 from svcmstats.reporting import cells
 from svcmstats.reporting.cells import number
 from svcmstats.reporting.tables import Facts, Table
@@ -14,8 +14,8 @@ from svcmstats.reporting.tables import Facts, Table
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from svcmstats.choice import Selection
     from svcmstats.reporting.document import Summary
+    from svcmstats.results.selection import Selection
 
 # Each criterion's name, and what its score is.
 NAMES = {

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.applied.profile import ProfileFit
-from svcmstats.applied.profile_search import validation_scores
 from svcmstats.exceptions import IdentificationError, OptionError
+from svcmstats.kernel.effects import ProfileFit
+from svcmstats.kernel.effects_search import validation_scores
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.validation import Validation
 from svcmstats.spline.engine import SplineFit
@@ -19,7 +19,7 @@ from svcmstats.spline.search import NAMES
 from svcmstats.spline.unequal import ROBUST_GCV, criteria_behind
 
 if TYPE_CHECKING:
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
 # Multiples of the bandwidth; the middle one is exactly 1.
 MULTIPLES = 2.0 ** (np.arange(-12, 13) / 5)

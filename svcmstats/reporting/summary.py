@@ -6,20 +6,20 @@ import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from svcmstats.core.progress import working
 from svcmstats.design.columns import count
 from svcmstats.design.extras import GIVEN_OFFSET
 from svcmstats.exceptions import OptionError
+from svcmstats.fitting.options import check_alpha
+from svcmstats.fitting.problem import sparing_blas
 from svcmstats.kernel.engine import KernelFit
-from svcmstats.options import check_alpha
-from svcmstats.problem import sparing_blas
-from svcmstats.progress import working
 from svcmstats.reporting.cells import number
 from svcmstats.reporting.tables import Fact, Facts, Table
 from svcmstats.selection import diagnostics
 
 if TYPE_CHECKING:
     from svcmstats.reporting.document import Summary
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
 METHODS = {
     "local_linear": "Local linear",

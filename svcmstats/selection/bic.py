@@ -13,17 +13,17 @@ from functools import cache
 import numpy as np
 
 from svcmstats._types import Bools, Floats
-from svcmstats.fit import Fit
+from svcmstats.core.fit import Fit
+from svcmstats.core.moments import row_slices
+from svcmstats.core.sums import add_up
+from svcmstats.fitting.problem import Problem
 from svcmstats.inference.averages import describe
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.estimators import target_mass
 from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.windows import Bandwidth
-from svcmstats.moments import row_slices
-from svcmstats.problem import Problem
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.pooled import Pooled, net_moments
-from svcmstats.sums import add_up
 
 MOST_ENUMERATED, MOST_LISTED = 20, 4096
 # The least mean square, relative to the response's: below it lies only rounding.

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from svcmstats._types import Bools
-from svcmstats.fit import Fit
+from svcmstats.core.fit import Fit
+from svcmstats.core.progress import progress
+from svcmstats.fitting.options import FitOptions
+from svcmstats.fitting.problem import Problem
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.validation import Validation
-from svcmstats.options import FitOptions
-from svcmstats.problem import Problem
-from svcmstats.progress import progress
 from svcmstats.selection.bic import RSS_FLOOR, bic
 from svcmstats.selection.candidates import Candidates, Ranking
 

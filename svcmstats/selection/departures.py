@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
-from svcmstats.fit import Fit
+from svcmstats.core.fit import Fit
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.series import Series
 from svcmstats.selection.factors import Priors, congruence, inverse

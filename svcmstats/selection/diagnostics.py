@@ -12,7 +12,7 @@ from svcmstats._types import Bools, Floats
 from svcmstats.design.formula import parse
 from svcmstats.design.partition import repartition
 from svcmstats.exceptions import OptionError
-from svcmstats.problem import Problem
+from svcmstats.fitting.problem import Problem
 from svcmstats.selection.bic import FAR_ORIGIN, bic
 from svcmstats.selection.candidates import Candidates
 from svcmstats.selection.robust import Evidence, weigh
@@ -20,7 +20,7 @@ from svcmstats.selection.robust import Evidence, weigh
 if TYPE_CHECKING:
     import pandas as pd
 
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
 # The level at which a reader will take a Wald test to reject.
 LEVEL = 0.05

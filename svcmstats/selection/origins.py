@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.rows import Rows
+from svcmstats.core.rows import Rows
 from svcmstats.selection.candidates import Candidates
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.fit import Fit
+from svcmstats.core.fit import Fit
 from svcmstats.kernel.mesh import Mesh, NodeMoments, node_sums
 from svcmstats.kernel.windows import Bandwidth, Windows
 

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import special
 
 from svcmstats._types import Bools, Floats
-from svcmstats.problem import Problem
-from svcmstats.scaling import FAR_FROM_ZERO
+from svcmstats.core.scaling import FAR_FROM_ZERO
+from svcmstats.fitting.problem import Problem
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.departures import Departures, Weighing
 from svcmstats.selection.origins import Origins

@@ -13,13 +13,13 @@ import numpy as np
 from scipy import linalg
 
 from svcmstats._types import Bools, Floats
+from svcmstats.fitting.options import FitOptions
+from svcmstats.fitting.problem import Problem
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.mesh import NodeMoments
 from svcmstats.kernel.validation import Validation
 from svcmstats.kernel.windows import Bandwidth
-from svcmstats.options import FitOptions
-from svcmstats.problem import Problem
 from svcmstats.selection.bic import RSS_FLOOR, share_of_range, varying_penalty
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.pooled import Pooled, net_moments

@@ -9,13 +9,13 @@ from functools import cached_property, partial
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
-from svcmstats.fit import Estimands, Fit
-from svcmstats.influence import Influence
-from svcmstats.moments import blocks
-from svcmstats.rows import Rows
-from svcmstats.spline.basis import Quartics, SplineBasis
+from svcmstats.core.fit import Estimands, Fit
+from svcmstats.core.influence import Influence
+from svcmstats.core.moments import blocks
+from svcmstats.core.rows import Rows
+from svcmstats.smooths.cubic import Quartics, SplineBasis
+from svcmstats.smooths.knots import knot_ladder
 from svcmstats.spline.criteria import FOLD_WEIGHT, Criteria, Solution
-from svcmstats.spline.knots import knot_ladder
 from svcmstats.spline.regression import Regress, Regression, Smoothed, solve
 from svcmstats.spline.search import choose_lambdas, nearly_straight
 from svcmstats.spline.system import System

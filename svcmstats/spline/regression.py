@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svcmstats._types import Floats, Ints
+from svcmstats.core.features import PanelGram
+from svcmstats.core.fit import Search
+from svcmstats.core.influence import Influence
+from svcmstats.core.rows import Rows
 from svcmstats.exceptions import IdentificationError
-from svcmstats.features import PanelGram
-from svcmstats.fit import Search
-from svcmstats.influence import Influence
-from svcmstats.rows import Rows
 from svcmstats.spline.criteria import Criteria, Solution
 from svcmstats.spline.system import System
 

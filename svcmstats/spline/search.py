@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svcmstats import progress
 from svcmstats._types import Floats
-from svcmstats.fit import Search
+from svcmstats.core import progress
+from svcmstats.core.fit import Search
+from svcmstats.core.threads import blas_for
 from svcmstats.spline.criteria import Criteria, Score
-from svcmstats.threads import blas_for
 
 NAMES = {"gcv": "modified GCV", "reml": "REML", "cv": "grouped CV"}
 MOST_STEPS = 100

@@ -10,12 +10,12 @@ from itertools import pairwise
 import numpy as np
 
 from svcmstats._types import Floats, Ints
-from svcmstats.features import Features
-from svcmstats.influence import PanelInfluence
-from svcmstats.moments import locate, locate_compactly, take_rows
-from svcmstats.rows import Rows
-from svcmstats.spline.basis import Quartics, SplineBasis
-from svcmstats.threads import in_parts
+from svcmstats.core.features import Features
+from svcmstats.core.influence import PanelInfluence
+from svcmstats.core.moments import locate, locate_compactly, take_rows
+from svcmstats.core.rows import Rows
+from svcmstats.core.threads import in_parts
+from svcmstats.smooths.cubic import Quartics, SplineBasis
 
 # Dense columns with no more numbers than this are made once, and not in every pass.
 KEPT_CELLS = 2**21

@@ -11,13 +11,13 @@ from dataclasses import replace
 import numpy as np
 
 from svcmstats._types import Floats
-from svcmstats.fit import Search
-from svcmstats.moments import row_slices
+from svcmstats.core.fit import Search
+from svcmstats.core.moments import row_slices
+from svcmstats.core.sums import add_up
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.regression import Smoothed, solve
 from svcmstats.spline.search import choose_lambdas, nearly_straight
-from svcmstats.sums import add_up
 
 # A residual beyond this many standard deviations counts as if it were that many.
 OUTLYING = 4.0

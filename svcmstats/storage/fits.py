@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Bools
+from svcmstats.core.progress import working
 from svcmstats.design import Design
 from svcmstats.exceptions import StorageError, StorageWarning, SVCMError, warn
+from svcmstats.fitting.problem import Problem
 from svcmstats.inference.errors import ErrorModel
-from svcmstats.problem import Problem
-from svcmstats.progress import working
 from svcmstats.storage import archive
 from svcmstats.storage.data import (
     describe_data,
@@ -25,12 +25,12 @@ from svcmstats.storage.data import (
     rebuild_source,
     spread_out,
 )
-from svcmstats.storage.outcome import describe_outcome, read_family
+from svcmstats.storage.family import describe_outcome, read_family
 from svcmstats.storage.smoothing import describe_smoothing, refit
 from svcmstats.storage.values import Record
 
 if TYPE_CHECKING:
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
 # A refit is checked on this many fitted values, to this share of the response's spread.
 N_CHECKED, TOLERANCE = 50, 1e-3
@@ -113,7 +113,7 @@ def load(path: archive.PathLike) -> SVCMResults:
     """
     # The results' class imports this module for its save method.
     from svcmstats.model import SVCM
-    from svcmstats.results import SVCMResults
+    from svcmstats.results.results import SVCMResults
 
     content = archive.read(path)
     try:

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 from svcmstats.storage.data import used_columns
 
 if TYPE_CHECKING:
-    from svcmstats.problem import Problem
-    from svcmstats.results import SVCMResults
+    from svcmstats.fitting.problem import Problem
+    from svcmstats.results.results import SVCMResults
 
 
 def lean_state(self: SVCMResults) -> dict[str, Any]:

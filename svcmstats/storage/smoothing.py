@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from svcmstats.fit import Fit, Search
+from svcmstats.core.fit import Fit, Search
+from svcmstats.fitting.options import FitOptions
+from svcmstats.fitting.problem import Problem
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.windows import KERNELS, Bandwidth
-from svcmstats.options import FitOptions
-from svcmstats.problem import Problem
 from svcmstats.spline.engine import SplineFit, SplineOptions
 from svcmstats.storage.values import Record, pack_value, unpack_value
 

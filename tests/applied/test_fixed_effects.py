@@ -6,13 +6,13 @@ import pytest
 import statsmodels.formula.api as smf
 
 import svcmstats as svcm
-from svcmstats.applied import absorbed, absorber
 from svcmstats.exceptions import (
     DataError,
     IdentificationError,
     OptionError,
     SparseDataWarning,
 )
+from svcmstats.layers import absorbed, absorber
 from tests.applied.models import STRAIGHT, TERMS, as_lines, build
 from tests.samples import assert_close
 

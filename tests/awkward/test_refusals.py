@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from svcmstats import problem
 from svcmstats.exceptions import SVCMError
+from svcmstats.fitting import problem
 from tests.awkward.models import FORMULA, KINDS, build, every_kind, fit, sample
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import svcmstats as svcm
-from svcmstats.inference.errors import Groups
-from svcmstats.inference.scores import grouped_meat
-from svcmstats.influence import StoredInfluence
+from svcmstats.core.groups import Groups
+from svcmstats.core.influence import StoredInfluence
+from svcmstats.core.scores import grouped_meat
 from tests import naive
 from tests.samples import FORMULA, assert_close, matrices, sample
 

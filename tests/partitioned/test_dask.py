@@ -14,7 +14,8 @@ from svcmstats.exceptions import (
     OptionError,
     StorageError,
 )
-from svcmstats.partitioned import codes, rows
+from svcmstats.partitioned import codes
+from svcmstats.partitioned import partitions as rows
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")

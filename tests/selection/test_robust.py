@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import signal, special, stats
 
 import svcmstats as svcm
-from svcmstats.choice import CRITERIA
+from svcmstats.results.selection import CRITERIA
 from svcmstats.selection import factors
 from tests.samples import INDICES, assert_close, sample
 

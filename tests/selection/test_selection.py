@@ -9,8 +9,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 import svcmstats as svcm
-from svcmstats.choice import CRITERIA
 from svcmstats.exceptions import IdentificationError, OptionError
+from svcmstats.results.selection import CRITERIA
 from svcmstats.selection import diagnostics
 from svcmstats.selection.diagnostics import strength
 from tests.samples import assert_close, sample

@@ -1,1 +1,0 @@
-"""Fixed effects, instruments, families and quantiles, as layers on the engines."""

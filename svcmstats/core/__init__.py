@@ -1,0 +1,1 @@
+"""Sorted rows, their moments and their influence: what every engine builds on."""

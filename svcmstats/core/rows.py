@@ -1,0 +1,258 @@
+"""The rows as the engines see them: sorted, standardised and weighted."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from svcmstats._types import Bools, Floats, Ints
+from svcmstats.core.scaling import Scaling, measure_levels
+from svcmstats.core.spread import Spread, sort_unit
+from svcmstats.core.sums import Levels
+from svcmstats.core.threads import in_parts
+from svcmstats.design.design import Design
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Rows sorted by the first index.
+
+    Each row is multiplied by the square root of its weight, so every sum of
+    products downstream is a weighted one. Least-squares code reads the arrays only
+    within `total`, and so also serves rows that are too many for memory.
+
+    Attributes
+    ----------
+    u : ndarray of shape (k, n)
+    columns : ndarray of shape (p + q + 1, n)
+        The varying regressors, the constant ones and the response.
+    weights : ndarray of shape (n,) or None
+        Scaled to a mean of one.
+    order : ndarray of shape (n,)
+        Each row's position in the design.
+    index_of : tuple of int
+        The index of each curve.
+    centred : tuple of bool
+        Whether each curve is held to a mean of zero.
+    levels : Levels
+        Of the design's columns (x, z, y), in the user's units.
+    working : ndarray of shape (n,) or None
+        The further weights by which a linearised model has multiplied the rows.
+    """
+
+    u: Floats
+    columns: Floats
+    weights: Floats | None
+    order: Ints
+    index_of: tuple[int, ...]
+    centred: tuple[bool, ...]
+    scaling: Scaling
+    levels: Levels
+    working: Floats | None = None
+    in_memory: ClassVar[bool] = True
+
+    @classmethod
+    def from_design(cls, design: Design, *, linked: bool = False) -> Rows:
+        """Sort, standardise and weight a design's rows.
+
+        A response that is `linked` to the model by a function keeps its own scale.
+        Any other is taken net of the offset.
+        """
+        y = design.y if linked or design.offset is None else design.y - design.offset
+        levels = measure_levels([*design.x, *design.z, y], design.weights)
+        scaling = Scaling.choose(levels, design, linked)
+        return cls.arrange(replace(design, y=y), levels, scaling, design.nobs)
+
+    @classmethod
+    def arrange(
+        cls, design: Design, levels: Levels, scaling: Scaling, nobs: int
+    ) -> Rows:
+        """Sort a design's rows, and put them on the scale of a sample of `nobs`."""
+        u = design.u if len(design.u) else np.zeros((1, design.nobs))
+        order, first = sort_unit(u[0])
+        variables = [*design.x, *design.z, design.y]
+        columns = np.empty((len(variables), design.nobs))
+        weights = None
+        if design.weights is not None:
+            weights = design.weights[order] * (nobs / levels.weight)
+
+        def gather(part: slice) -> None:
+            roots = None if weights is None else np.sqrt(weights[part])
+            for j, column in enumerate(columns[:, part]):
+                if levels.variances[j]:
+                    variables[j].take(order[part], out=column, mode="clip")  # no buffer
+                else:
+                    column[:] = levels.means[j]
+                if scaling.centre[j]:
+                    column -= scaling.centre[j]
+                column *= 1 / scaling.scale[j]
+                if roots is not None:
+                    column *= roots
+
+        in_parts(gather, design.nobs)
+        return cls(
+            u.take(order, axis=1) if len(u) > 1 else first[None],
+            columns,
+            weights,
+            order,
+            tuple(curve.index for curve in design.curves),
+            tuple(curve.centred for curve in design.curves),
+            scaling,
+            levels,
+        )
+
+    def total(self, work: Callable[[], T]) -> T:
+        """Return the result of `work`, which must add up over parts of the rows.
+
+        Partitioned rows run it on each partition, with all that it refers to as they
+        stand, except that these rows are the partition's. So whatever it needs from
+        the whole sample must be computed beforehand.
+        """
+        return work()
+
+    def concatenate(self, work: Callable[[], T]) -> T:
+        """Return the Series that `work` makes; partitioned rows give a lazy one."""
+        return work()
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows in the sample; `len` counts those at hand."""
+        return len(self)
+
+    @property
+    def n_columns(self) -> int:
+        """The number of regressors, and one for the response."""
+        return len(self.columns)
+
+    @property
+    def n_constants(self) -> int:
+        """The number of constant coefficients."""
+        return self.n_columns - self.n_curves - 1
+
+    @property
+    def mean_weight(self) -> float:
+        """The mean of the weights as the user gave them."""
+        return self.levels.weight / self.nobs
+
+    @property
+    def n_curves(self) -> int:
+        """The number of varying coefficients."""
+        return len(self.index_of)
+
+    @property
+    def x(self) -> Floats:
+        """The regressors with varying coefficients."""
+        return self.columns[: self.n_curves]
+
+    @property
+    def z(self) -> Floats:
+        """The regressors with constant coefficients."""
+        return self.columns[self.n_curves : -1]
+
+    @property
+    def y(self) -> Floats:
+        """The response."""
+        return self.columns[-1]
+
+    @cached_property
+    def spreads(self) -> tuple[Spread, ...]:
+        """How the rows lie along each index."""
+        return tuple(
+            Spread(np.sort(u) if position else u) for position, u in enumerate(self.u)
+        )
+
+    @cached_property
+    def gram(self) -> Floats:
+        """The cross products of all columns."""
+        return self.columns @ self.columns.T
+
+    @property
+    def roots(self) -> Floats:
+        """What each row was multiplied by: the column that a constant becomes."""
+        squares = np.ones(len(self)) if self.weights is None else self.weights
+        return np.sqrt(squares if self.working is None else squares * self.working)
+
+    @cached_property
+    def sums(self) -> Floats:
+        """The weighted sum of each column, and last that of the weights."""
+        if self.weights is None and self.working is None:
+            return np.append(self.columns.sum(axis=1), len(self))
+        roots = self.roots
+        return np.append(self.columns @ roots, roots @ roots)
+
+    @cached_property
+    def log_weights(self) -> float:
+        """The sum of the weights' logs."""
+        return 0.0 if self.weights is None else float(np.log(self.weights).sum())
+
+    @cached_property
+    def spans_constant(self) -> bool:
+        """Whether the regressors hold or add up to a constant."""
+        totals = self.sums[:-2]
+        explained = totals @ np.linalg.lstsq(self.gram[:-1, :-1], totals, rcond=None)[0]
+        return bool(explained > self.sums[-1] * (1 - 1e-11))
+
+    def with_columns(self, columns: Floats, **changes: Any) -> Rows:
+        """Return the same rows with other columns, keeping what is known of `u`."""
+        rows = replace(self, columns=columns, **changes)
+        vars(rows)["spreads"] = self.spreads
+        return rows
+
+    def subset(self, keep: Bools) -> Rows:
+        """Return some of the rows, on the same scale."""
+        kept = np.flatnonzero(keep)
+        return replace(
+            self,
+            u=self.u.take(kept, axis=1),
+            columns=self.columns.take(kept, axis=1),
+            weights=None if self.weights is None else self.weights[kept],
+            order=self.order[kept],
+            working=None if self.working is None else self.working[kept],
+        )
+
+    def with_varying_intercept(self, index: int) -> Rows:
+        """Return the rows with a varying intercept as their first curve."""
+        return self.with_columns(
+            np.vstack([self.roots, self.columns]),
+            index_of=(index, *self.index_of),
+            centred=(False, *self.centred),
+            scaling=self.scaling.with_intercept(),
+        )
+
+    @cached_property
+    def outlying(self) -> Bools:
+        """The rows outside the bulk of an index."""
+        outlying = np.zeros(len(self), dtype=bool)
+        for u, spread in zip(self.u, self.spreads, strict=True):
+            if spread.width < 1:
+                outlying |= ~spread.in_bulk(u)
+        return outlying
+
+    def ranks(self) -> Ints:
+        """Rank the rows by index, breaking ties in a way that ignores their order."""
+        if len(self.spreads[0].distinct) == len(self):
+            return np.arange(len(self))
+        return np.lexsort([*self.columns, self.u[0]]).argsort()
+
+    def set_aside(self, codes: Ints, code: int) -> Ints:
+        """Give the `outlying` rows a code of their own."""
+        return np.where(self.outlying, code, codes)
+
+    def sort(self, codes: Ints) -> Ints:
+        """Put one code for each of the design's rows in the order of these."""
+        return codes[self.order]
+
+    def unsort(self, values: Floats) -> Floats:
+        """Put one value for each sorted row back in the design's order."""
+        restored = np.empty_like(values)
+        restored[self.order] = values
+        return restored

@@ -1,0 +1,138 @@
+"""What a reader of a fit should know about its data and its smoothing, in words."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.core.fit import Fit
+from svcmstats.core.moments import locate
+from svcmstats.fitting.problem import Problem
+from svcmstats.inference.errors import ErrorModel
+from svcmstats.inference.tests import wald_test
+from svcmstats.kernel.engine import KernelFit
+
+# A regressor that is zero in all but fewer rows than this cannot carry a curve.
+FEW_ROWS = 15
+
+
+def sparse_data(problem: Problem) -> list[str]:
+    """Name each curve that the data leave unknown somewhere, or barely touch."""
+    design, messages = problem.design, []
+    for position, curve in enumerate(design.curves):
+        index = design.indices[curve.index]
+        if stretches := problem.support.stretches(position):
+            ranges = " and ".join(index.format_range(*each) for each in stretches)
+            messages.append(
+                f"{curve.label} is not identified for {ranges}, where "
+                f"{curve.regressor} is zero or moves with other varying terms. The "
+                "curve is NaN there."
+            )
+        if (active := problem.support.active[position]) < min(
+            FEW_ROWS, design.nobs / 4
+        ):
+            where = index.format_range(*problem.support.active_range(position))
+            messages.append(
+                f"{curve.label} rests on only {active} rows, with {where}. Consider "
+                f"making {curve.regressor} a constant term."
+            )
+    return messages
+
+
+def gaps(problem: Problem, index: int) -> list[tuple[float, float]]:
+    """Return the long empty stretches within the bulk of an index."""
+    spread = problem.rows.spreads[index]
+    values, least = spread.distinct, max(0.15 * spread.width, 15 * spread.spacing)
+    # So long a gap holds one of these points.
+    ends = np.unique(np.searchsorted(values, np.linspace(*spread.bulk, 11)[1:-1]))
+    return [
+        (values[i - 1], values[i]) for i in ends if values[i] - values[i - 1] > least
+    ]
+
+
+def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
+    """Describe gaps, outliers, centring, and searches that ended on a limit."""
+    design, rows, notes = problem.design, problem.rows, []
+    for position, index in enumerate(design.indices):
+        spread = rows.spreads[position]
+        notes += [
+            f"No rows have {index.format_range(*gap)}; curves there are interpolated."
+            for gap in gaps(problem, position)
+        ]
+        if spread.width < 1:
+            notes.append(
+                f"Curves are shown for {index.format_range(*spread.bulk)}. "
+                f"{_rows(spread.n_outlying)} far outside this range."
+            )
+    if isinstance(fit, KernelFit) and (count := fit.totals.sparse):
+        notes.append(
+            f"{_rows(count)} where the index is sparse. The bandwidth is widened "
+            "there, and the curves' means and ranges leave that part out."
+        )
+    for curve in design.curves:
+        if curve.centred:
+            notes.append(
+                f"{curve.label} is centred to a mean of zero; the earlier curve of "
+                f"{curve.regressor} holds their shared level."
+            )
+    if fit.search.bound == "upper":
+        notes.append("The search ended on its widest bandwidth: curves are near lines.")
+    if fit.search.bound == "lower":
+        notes.append(
+            "The search ended on the least smoothing it allows. A curve may jump, or "
+            "the errors may be correlated (see cov_type)."
+        )
+    if not fit.search.converged:
+        notes.append("The search for the smoothing did not converge.")
+    return notes
+
+
+def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
+    """Say so if the response clearly depends on an index that has no ``vc(1, u)``."""
+    design, notes = problem.design, []
+    for position, index in enumerate(design.indices):
+        own = [curve.index == position for curve in design.curves]
+        if not problem.rows.levels.variances[: len(own)][own].all():
+            continue
+        if problem.layers.absorbs_index(position) or _plainly_flat(problem, position):
+            continue
+        series = problem.layers.series(errors, intercept_on=position)
+        pvalue = wald_test(series, [0], "constant").pvalue
+        if pvalue < 0.001:
+            formula = problem.source.formula
+            fix = "Add a column of ones to exog_varying."
+            if formula:
+                fix = f"Use: {formula} + vc(1, {index.name})"
+            notes.append(
+                f"{design.response} depends on {index.name} itself (p = {pvalue:.1g}), "
+                f"which biases the curves. {fix}"
+            )
+    return notes
+
+
+def _plainly_flat(problem: Problem, index: int) -> bool:
+    """Say whether the residuals' means along an index make a test's refit needless."""
+    rows = problem.rows
+    if rows.nobs < 2000 or problem.features - {"several indices"}:
+        return False
+    # Curves whose regressors lie far from zero would have taken in the pattern.
+    own = np.flatnonzero(np.equal(rows.index_of, index))
+    gram, totals = rows.gram[np.ix_(own, own)], rows.sums[own]
+    taken = totals @ np.linalg.lstsq(gram, totals, rcond=None)[0]
+    if taken > rows.nobs / 2:
+        return False
+    fit, starts = problem.series.fit, rows.spreads[index].quantiles(np.arange(8) / 8)
+
+    def work() -> list[Floats]:
+        bins, scores = locate(starts, rows.u[index]), fit.residuals * rows.roots
+        return [
+            np.bincount(bins, each, 8).astype(float) for each in (scores, scores**2)
+        ]
+
+    sums, squares = rows.total(work)
+    spread = np.sum(sums**2 / np.maximum(squares, 1e-300)) / (1 - taken / rows.nobs)
+    return bool(spread < 14)  # a chi-square's 5% point, where the test asks for 0.1%
+
+
+def _rows(count: int | np.integer) -> str:
+    return "1 row lies" if count == 1 else f"{count} rows lie"

@@ -1,0 +1,251 @@
+"""Reading the options of ``fit`` into what the engines take."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svcmstats._types import Floats
+from svcmstats.core.groups import Groups
+from svcmstats.core.rows import Rows
+from svcmstats.design import Design, Index, Source
+from svcmstats.exceptions import DataError, OptionError, check_choice
+from svcmstats.inference.errors import COV_TYPES, ErrorModel
+from svcmstats.kernel.windows import Bandwidth, Kernel
+from svcmstats.smooths.knots import quantile_knots
+
+MOST_KNOTS = 1000
+_COV_KWDS = {
+    "cluster": ("groups", "use_correction"),
+    "HAC": ("maxlags", "time", "use_correction"),
+}
+
+
+class Default(str):
+    """A default value, which can be told from the same word given on purpose."""
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """The smoothing options of `SVCM.fit`, as the user gave them."""
+
+    method: str | None = None
+    bw: Any = None
+    kernel: str = Default("gaussian")
+    estimator: str = Default("profile")
+    widen: bool | None = None
+    lam: Any = None
+    knots: Any = None
+    smoothing: str | None = None
+
+    def given(self, names: Sequence[str]) -> list[str]:
+        """Return those of `names` that the user set."""
+        values = ((name, getattr(self, name)) for name in names)
+        return [n for n, v in values if v is not None and not isinstance(v, Default)]
+
+
+def find_curves(design: Design, terms: str | Sequence[str] | None) -> list[int]:
+    """Return the positions of the curves named by label, regressor or term."""
+    if terms is None:
+        return list(range(len(design.curves)))
+    found: list[int] = []
+    for name in [terms] if isinstance(terms, str) else terms:
+        key = "".join(str(name).split())
+        for field in ("label", "regressor", "term"):
+            names = [getattr(curve, field) for curve in design.curves]
+            matches = [i for i, each in enumerate(names) if each == name] or [
+                i for i, each in enumerate(names) if "".join(each.split()) == key
+            ]
+            if matches:
+                break
+        if len({design.curves[i].index for i in matches}) != 1:
+            problem = "names several curves" if matches else "is not a curve"
+            shown = [design.curves[i] for i in matches] or design.curves
+            labels = ", ".join(repr(curve.label) for curve in shown)
+            advice = f"Choose from {labels}." if labels else "The model has none."
+            raise OptionError(f"{name!r} {problem}. {advice}")
+        found += matches
+    return list(dict.fromkeys(found))
+
+
+def check_alpha(alpha: float) -> None:
+    """Refuse a level that is no probability."""
+    if not (isinstance(alpha, Real) and 0 < alpha < 1):
+        raise OptionError(
+            f"alpha={alpha!r} is not valid. It must lie between 0 and 1; 0.05 gives "
+            "95% intervals."
+        )
+
+
+def check_count(name: str, value: Any, least: int, most: float = np.inf) -> int:
+    """Return a whole number that lies in the valid range."""
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise OptionError(f"{name}={value!r} is not valid. It must be a whole number.")
+    if not least <= int(value) <= most:
+        valid = f"at least {least}" if np.isinf(most) else f"from {least} to {most}"
+        raise OptionError(f"{name}={value!r} is not valid. It must be {valid}.")
+    return int(value)
+
+
+def read_errors(
+    source: Source, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
+) -> tuple[Source, ErrorModel]:
+    """Return the error model, and the source without rows that lack a group."""
+    keywords = dict(cov_kwds or {})
+    absorbed = source.design.absorbed
+    if cov_type is None:
+        if "groups" in keywords or (absorbed and not {"time", "maxlags"} & {*keywords}):
+            cov_type = "cluster"
+        elif {"time", "maxlags"} & {*keywords} or _date_index(
+            source.design
+        ) is not None:
+            cov_type = "HAC"
+        else:
+            cov_type = "HC3"
+    kind = check_choice("cov_type", cov_type, COV_TYPES)
+    valid = _COV_KWDS.get(kind, ())
+    if unknown := [key for key in keywords if key not in valid]:
+        takes = ", ".join(map(repr, valid)) or "no cov_kwds"
+        raise OptionError(
+            f"cov_kwds has {unknown[0]!r}, but cov_type={kind!r} takes {takes}."
+        )
+    groups: list[Groups] = []
+    if kind == "cluster":
+        factors = list(absorbed[:1])
+        if "groups" in keywords or not absorbed:
+            specs = _cluster_specs(keywords.get("groups"))
+            source, factors = source.with_factors(specs)
+        groups = [Groups(each.name, each.codes, each.n_levels) for each in factors]
+    elif kind == "HAC":
+        source, time = _read_time(source, keywords.get("time"))
+        groups = [time]
+    for each in groups:
+        if each.count < 2:
+            raise DataError(
+                f"{each.name} has 1 distinct value, but cov_type={kind!r} needs at "
+                "least 2, and a few dozen to be reliable."
+            )
+    maxlags = keywords.get("maxlags")
+    if maxlags is not None:
+        maxlags = check_count("maxlags", maxlags, 0, groups[0].count - 1)
+    correction = keywords.get("use_correction")
+    correction = None if correction is None else bool(correction)
+    return source, ErrorModel(kind, tuple(groups), maxlags, correction)
+
+
+def _cluster_specs(groups: Any) -> list[Any]:
+    if groups is None:
+        raise OptionError(
+            "cov_type='cluster' needs the clusters, as in cov_kwds={'groups': 'firm'}."
+        )
+    specs = [groups]
+    if isinstance(groups, pd.DataFrame):
+        specs = [column for _, column in groups.items()]
+    elif isinstance(groups, np.ndarray) and groups.ndim == 2:
+        specs = list(groups.T)
+    elif isinstance(groups, list | tuple) and len(groups) <= 3:
+        specs = list(groups)
+    if len(specs) not in (1, 2):
+        raise OptionError(
+            f"groups names {len(specs)} factors, but errors are clustered by 1 or 2."
+        )
+    return specs
+
+
+def _read_time(source: Source, time: Any) -> tuple[Source, Groups]:
+    if time is not None:
+        source, (factor,) = source.with_factors([time], time=True)
+    else:
+        factor = source.order_factor(_date_index(source.design))
+    return source, Groups(factor.name, factor.codes, factor.n_levels)
+
+
+def _date_index(design: Design) -> int | None:
+    kinds = [index.kind for index in design.indices]
+    return next((i for i, k in enumerate(kinds) if k in ("datetime", "period")), None)
+
+
+def read_bandwidth(
+    bw: Any, kernel: Kernel, widen: bool | None, index: Index, rows: Rows
+) -> Bandwidth:
+    """Check a bandwidth, and widen it only if a few isolated rows defeat it."""
+    spread, needed = rows.spreads[0], 2 * rows.n_curves
+    bandwidth = Bandwidth(kernel, min(index.width_to_unit(bw), 1e9), spread)
+    # Beyond this many bandwidths the Gaussian's weights are lost in rounding.
+    span = 1.0 if kernel.compact else 6.5
+    u, reach = spread.distinct, span * bandwidth.width
+    isolated = 0.0
+    if len(u) <= needed or (u[needed:] - u[:-needed]).max() >= reach:
+        isolated = float(
+            np.average(spread.count(u, reach) < needed, weights=spread.ties())
+        )
+    if isolated > 0.2 or spread.spacing >= reach:
+        least = max(
+            spread.reach(spread.probes[5:-5], needed).max(initial=0), spread.spacing
+        )
+        raise OptionError(
+            f"bw={bw!r} is too small: its windows hold too few values of {index.name} "
+            f"to fit. Use more than {index.format_width(1.5 * least / span)}, or "
+            "bw=None to cross-validate."
+        )
+    if isolated and widen is False:
+        raise OptionError(
+            f"With widen=False, bw={bw!r} leaves isolated values of {index.name} too "
+            "few neighbours to fit. Use a wider bw, or leave out widen."
+        )
+    return bandwidth.widened(rows.n_curves) if widen or isolated else bandwidth
+
+
+def read_lam(lam: Any, design: Design) -> Floats:
+    """Return each curve's lambda, and NaN where it is to be chosen."""
+    values = np.full(len(design.curves), np.nan)
+    if lam is None:
+        return values
+    named = lam.items() if isinstance(lam, Mapping | pd.Series) else [(None, lam)]
+    for name, value in named:
+        if isinstance(value, bool) or not (
+            isinstance(value, Real) and float(value) >= 0
+        ):
+            raise OptionError(
+                f"lam={value!r} is not valid. Give a number that is zero or more, or "
+                "a mapping from curves to such numbers."
+            )
+        values[find_curves(design, name)] = value
+    return values
+
+
+def read_knots(knots: Any, design: Design, rows: Rows) -> list[Floats] | None:
+    """Return each index's knots on the unit scale."""
+    if knots is None:
+        return None
+    names = [index.name for index in design.indices]
+    if not isinstance(knots, Mapping):
+        if np.ndim(knots) and len(names) > 1:
+            raise OptionError(
+                "With several indices, give knot positions by index, as in "
+                f"knots={{{names[0]!r}: [...], {names[1]!r}: 20}}."
+            )
+        knots = dict.fromkeys(names, knots)
+    if set(knots) != set(names):
+        raise OptionError(f"The keys of knots must be the indices: {names}.")
+    placed = []
+    for index, spread in zip(design.indices, rows.spreads, strict=True):
+        given = knots[index.name]
+        if not np.ndim(given):
+            count = check_count("knots", given, 1, MOST_KNOTS)
+            placed.append(quantile_knots(spread, count))
+            continue
+        check_count("len(knots)", len(given), 1, MOST_KNOTS)
+        positions = np.unique(index.to_unit(given).round(14))
+        if not ((positions >= 0) & (positions <= 1)).all():
+            low, high = index.from_unit([0, 1])
+            raise OptionError(
+                f"knots must lie in the range of {index.name}, {low} to {high}."
+            )
+        placed.append(positions)
+    return placed

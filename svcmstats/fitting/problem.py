@@ -1,0 +1,269 @@
+"""A design with its error model, and the choice of an engine to fit it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial, wraps
+from typing import Any, cast
+
+import numpy as np
+
+from svcmstats._types import Ints
+from svcmstats.core.fit import Fit, Search
+from svcmstats.core.groups import N_FOLDS
+from svcmstats.core.rows import Rows
+from svcmstats.core.threads import blas_for
+from svcmstats.design import Design, Source
+from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.fitting.capabilities import (
+    METHOD_FEATURES,
+    check_features,
+    find_features,
+)
+from svcmstats.fitting.options import (
+    FitOptions,
+    read_bandwidth,
+    read_errors,
+    read_knots,
+    read_lam,
+)
+from svcmstats.inference.errors import ErrorModel
+from svcmstats.inference.series import Series
+from svcmstats.inference.support import Support
+from svcmstats.kernel.bandwidth import choose_bandwidth
+from svcmstats.kernel.effects import Compressions, fit_profile
+from svcmstats.kernel.effects_search import cross_validate
+from svcmstats.kernel.engine import KernelFit, fit_kernel
+from svcmstats.kernel.estimators import ESTIMATORS
+from svcmstats.kernel.windows import KERNELS, Bandwidth
+from svcmstats.keywords import F
+from svcmstats.layers.outcome import Outcome
+from svcmstats.layers.stack import Layers
+from svcmstats.spline.engine import SplineFit, SplineOptions, fit_spline
+from svcmstats.spline.search import NAMES
+from svcmstats.spline.unequal import resmooth
+
+FEW_TO_VALIDATE = 50
+METHOD_OPTIONS = {
+    "local_linear": ("bw", "kernel", "estimator", "widen"),
+    "spline": ("lam", "knots", "smoothing"),
+}
+
+
+def sparing_blas(method: F) -> F:
+    """Run a method of a model or its results with the BLAS threads that it can use."""
+
+    @wraps(method)
+    def run(self: Any, *args: Any, **keywords: Any) -> Any:
+        design = self._problem.design
+        with blas_for(50 * len(design.curves) + len(design.constants)):
+            return method(self, *args, **keywords)
+
+    return cast(F, run)
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Everything that fits of one model to one sample share.
+
+    Attributes
+    ----------
+    source : Source
+    assumed : ErrorModel
+        With its groups in the design's order.
+    outcome : Outcome
+        The family or quantile.
+    """
+
+    source: Source
+    assumed: ErrorModel
+    outcome: Outcome = field(default_factory=Outcome)
+
+    @classmethod
+    def from_source(
+        cls, source: Source, family: Any = None, quantile: Any = None
+    ) -> Problem:
+        """Check the model, and take the safe error model for it."""
+        outcome = Outcome.read(family, quantile)
+        check_features(source.design, outcome)
+        if outcome.family and source.design.absorbed:
+            source = source.without_zero_levels()
+        problem = cls(*read_errors(source, None, None), outcome)
+        problem.layers.check()
+        return problem
+
+    def with_errors(
+        self, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
+    ) -> Problem:
+        """Change the error model, unless neither argument is given."""
+        if cov_type is None and not cov_kwds:
+            return self
+        source, assumed = read_errors(self.source, cov_type, cov_kwds)
+        problem = replace(self, source=source, assumed=assumed)
+        if source is self.source:
+            vars(problem)["layers"] = self.layers
+        else:
+            problem.layers.check()
+        return problem
+
+    def with_varying(self, terms: Sequence[str]) -> Problem:
+        """Let exactly these terms vary, on the same rows and with the same errors."""
+        source = self.source.with_varying(terms)
+        if source is self.source:
+            return self
+        problem = replace(self, source=source)
+        if not set(source.design.curves) <= set(self.design.curves):
+            problem.layers.check()
+        return problem
+
+    @property
+    def design(self) -> Design:
+        """The model's numbers."""
+        return self.source.design
+
+    @cached_property
+    def layers(self) -> Layers:
+        """The fixed effects, instruments or loss that stand before least squares."""
+        return Layers(self.design, self.outcome)
+
+    @property
+    def rows(self) -> Rows:
+        """The design, sorted and standardised."""
+        return self.layers.rows
+
+    @cached_property
+    def errors(self) -> ErrorModel:
+        """The error model, for the sorted rows."""
+        errors, absorber = self.assumed.reorder(self.rows), self.layers.absorber
+        if absorber and errors.kind == "cluster":
+            return replace(errors, nested=absorber.nested(errors.groups))
+        return errors
+
+    @cached_property
+    def folds(self) -> Ints:
+        """Each sorted row's fold: by cluster, time block or unit if there are any."""
+        rows, absorber = self.rows, self.layers.absorber
+        folds = self.errors.folds(rows)
+        if folds is None and absorber:
+            folds = absorber.folds()
+        if folds is None:
+            folds = rows.ranks() % N_FOLDS
+        return folds
+
+    @cached_property
+    def support(self) -> Support:
+        """Where the data identify the curves."""
+        return Support.from_rows(self.rows)
+
+    @cached_property
+    def series(self) -> Series:
+        """The unpenalised fit that tests and robust selection use."""
+        return self.layers.series(self.errors)
+
+    @property
+    def features(self) -> set[str]:
+        """The model's features that not every method supports."""
+        return find_features(self.design, self.outcome)
+
+    def choose_method(self, options: FitOptions) -> str:
+        """Return the method to use, once it is known to suit the model and options."""
+        able = [m for m, known in METHOD_FEATURES.items() if self.features <= known]
+        method = able[0]
+        if options.method is not None:
+            method = check_choice("method", options.method, tuple(METHOD_OPTIONS))
+        lacking = " or ".join(sorted(self.features - METHOD_FEATURES["local_linear"]))
+        if not self.design.curves:
+            for names in METHOD_OPTIONS.values():
+                if given := options.given(names):
+                    raise OptionError(
+                        f"{given[0]} does not apply: no coefficient varies."
+                    )
+            return "spline"
+        if method not in able:
+            raise OptionError(
+                f"method={method!r} cannot fit a model with {lacking}. Use "
+                f"method={able[0]!r}."
+            )
+        for other, names in METHOD_OPTIONS.items():
+            if other != method and (given := options.given(names)):
+                advice = f"Pass method={other!r}" if other in able else "Leave it out"
+                reason = "" if other in able else f", which cannot fit {lacking}"
+                raise OptionError(
+                    f"{given[0]} is an option of method={other!r}{reason}. {advice}; "
+                    f"method={method!r} takes {', '.join(METHOD_OPTIONS[method])}."
+                )
+        return method
+
+    def fit(self, options: FitOptions) -> Fit:
+        """Fit by the method that `options` call for."""
+        if self.choose_method(options) == "spline":
+            return self.fit_spline(options)
+        return self.fit_kernel(options)
+
+    def fit_kernel(self, options: FitOptions) -> KernelFit:
+        """Fit by local linear smoothing."""
+        estimator = check_choice("estimator", options.estimator, tuple(ESTIMATORS))
+        absorber = self.layers.absorber
+        if absorber and estimator != "profile":
+            raise OptionError(
+                f"estimator={estimator!r} cannot fit a model with fixed effects. Use "
+                "estimator='profile'."
+            )
+        bandwidth, search = self.bandwidth(options)
+        if absorber:
+            return fit_profile(self.compressions, bandwidth, search)
+        return fit_kernel(self.rows, bandwidth, estimator, search)
+
+    @cached_property
+    def compressions(self) -> Compressions:
+        """The projected regressions on which local linear fixed effects rest."""
+        assert self.layers.absorber is not None
+        return Compressions(self.rows, self.layers.absorber, self.folds)
+
+    def bandwidth(self, options: FitOptions) -> tuple[Bandwidth, Search]:
+        """Return the bandwidth that `options` give, or else cross-validate one."""
+        kernel = KERNELS[check_choice("kernel", options.kernel, tuple(KERNELS))]
+        if options.widen not in (None, True, False):
+            raise OptionError(f"widen={options.widen!r} must be True, False or None.")
+        if options.bw is not None:
+            index = self.design.indices[0]
+            given = read_bandwidth(options.bw, kernel, options.widen, index, self.rows)
+            return given, Search()
+        if options.widen is False:
+            raise OptionError(
+                "widen=False needs a bw: cross-validation always widens its windows "
+                "where the index is sparse."
+            )
+        if self.layers.absorber:
+            thin = self.support.active < min(FEW_TO_VALIDATE, self.rows.nobs / 20)
+            found, search = cross_validate(self.compressions.without(thin), kernel)
+            return found.widened(self.rows.n_curves), search
+        return choose_bandwidth(self.rows, kernel, self.errors.folds(self.rows))
+
+    def fit_spline(self, options: FitOptions) -> SplineFit:
+        """Fit by partial splines."""
+        chosen = self.spline_options(options)
+        regress = partial(self.layers.regress, robust=self.errors.kind != "nonrobust")
+        fit = fit_spline(self.rows, chosen, regress)
+        unequal = self.errors.kind.startswith("HC") and self.outcome.is_linear
+        if fit.search.criterion == NAMES["gcv"] and unequal:
+            return resmooth(fit, chosen.lam)
+        return fit
+
+    def spline_options(self, options: FitOptions) -> SplineOptions:
+        """Check the spline options, and fill in their defaults."""
+        rows, lam = self.rows, read_lam(options.lam, self.design)
+        knots = read_knots(options.knots, self.design, rows)
+        smoothing = "cv" if self.errors.groups else "gcv"
+        if options.smoothing is not None:
+            smoothing = check_choice("smoothing", options.smoothing, tuple(NAMES))
+        if not np.isnan(lam).any():
+            if options.smoothing is not None:
+                raise OptionError(
+                    "smoothing has nothing to choose, since lam is given for every "
+                    "curve. Leave out one of the two."
+                )
+            return SplineOptions(lam, knots)
+        folds = self.folds if smoothing == "cv" else None
+        return SplineOptions(lam, knots, smoothing, folds)

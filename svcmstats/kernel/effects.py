@@ -1,0 +1,329 @@
+"""The local linear profile estimator, with fixed effects among its constants.
+
+It minimises ``|(I - S)(y - Z b - F a)|``. Write ``(I - S)'(I - S) = I - Q``. Both S
+and Q act on smooth curves times the regressors, so in a spline basis B for those
+curves they are small matrices, and the effects drop out as they do for splines. That
+compressed problem gives the bandwidth and the covariances. The estimates themselves
+are then refined on the exact smoother until they no longer move.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+from functools import cached_property, partial
+
+import numpy as np
+from scipy import linalg
+
+from svcmstats._types import Bools, Floats, Ints
+from svcmstats.core.fit import Estimands, Search
+from svcmstats.core.moments import blocks
+from svcmstats.core.rows import Rows
+from svcmstats.core.spread import Spread
+from svcmstats.kernel.engine import KernelFit, fit_kernel
+from svcmstats.kernel.local import fit_at
+from svcmstats.kernel.mesh import Mesh, NodeMoments
+from svcmstats.kernel.nodal import AtRows
+from svcmstats.kernel.windows import Bandwidth
+from svcmstats.layers.absorbed import AbsorbedRegression
+from svcmstats.layers.absorber import Absorber
+from svcmstats.smooths.cubic import SplineBasis
+from svcmstats.spline.criteria import FOLD_WEIGHT
+from svcmstats.spline.system import System
+
+# The most basis functions, over all curves.
+MOST_FUNCTIONS = 600
+
+
+class Compressed:
+    """The projected regression on an orthonormal spline basis, and on Z.
+
+    Attributes
+    ----------
+    frame : ndarray of shape (system.size, size + q)
+        The map from the coordinates used here to the system's coefficients.
+    size : int
+        The number of basis functions that the data tell apart.
+    """
+
+    def __init__(self, rows: Rows, absorber: Absorber, panels: int, folds: Ints | None):
+        self.rows, self.panels, self.folds = rows, panels, folds
+        self.knots = _knots(rows.spreads[0], panels)
+        basis = SplineBasis.from_knots(self.knots, natural=True)
+        system = System.build(rows, [basis] * rows.n_curves)
+        self.regression = AbsorbedRegression(system, absorber)
+        self.regression.grams(folds)
+        curves = slice(system.constant_place.start)
+        raw = self.regression.raw_gram[curves, curves]
+        sizes, axes = np.linalg.eigh(raw)
+        seen = sizes > 1e-11 * sizes[-1]
+        self.size = int(seen.sum())
+        whiten = axes[:, seen] / np.sqrt(sizes[seen])
+        self.frame = linalg.block_diag(whiten, np.eye(len(rows.z)))
+        self.grams = self.grams_by(folds)
+        self.gram = self.grams.sum(axis=0)
+
+    def grams_by(self, folds: Ints | None) -> Floats:
+        """Return each fold's projected cross products of (B, Z, y)."""
+        frame = linalg.block_diag(self.frame, 1.0)
+        return frame.T @ self.regression.grams(folds) @ frame
+
+    def moments(self, mesh: Mesh) -> NodeMoments:
+        """Return the moments of x with (x, B)."""
+        rows, system, p = self.rows, self.regression.system, self.rows.n_curves
+        # B is a polynomial on each panel only if the knots are among their edges.
+        cuts = np.union1d(mesh.cuts, np.searchsorted(mesh.distinct, self.knots))
+        mesh = Mesh(mesh.distinct, cuts, mesh.size, mesh.exact_below)
+        moments = NodeMoments.collect(rows.with_columns(rows.x), mesh, p)
+        functions = system.bases[0].evaluate(mesh.nodes)
+        parts = [functions @ self.frame[place, : self.size] for place in system.places]
+        curves, own = np.stack(parts, axis=1), moments.products
+        products = np.concatenate([own, own @ curves], axis=2)
+        return replace(moments, products=products)
+
+
+class Compressions:
+    """The compressed regressions of one sample, each made when first needed.
+
+    Their sizes come from a ladder, so that the search and the fit can share one.
+    """
+
+    def __init__(self, rows: Rows, absorber: Absorber, folds: Ints) -> None:
+        self.rows, self._absorber, self._folds = rows, absorber, folds
+        self.most = max(min(MOST_FUNCTIONS // rows.n_curves, 200), 6)
+        self.fewest = min(max(int(2.5 * rows.nobs**0.2), 12), self.most)
+        self._last: Compressed | None = None
+
+    def without(self, thin: Bools) -> Compressions:
+        """Hold constant the curves on so few rows that they would steer a search."""
+        rows = self.rows
+        if thin.all() or not thin.any():
+            return self
+        order = np.append(
+            np.argsort(thin, kind="stable"), range(len(thin), rows.n_columns)
+        )
+        kept = int((~thin).sum())
+        fewer = rows.with_columns(
+            rows.columns[order], index_of=(0,) * kept, centred=(False,) * kept
+        )
+        return Compressions(fewer, self._absorber, self._folds)
+
+    def with_panels(self, least: float) -> Compressed:
+        """Return the smallest with at least so many panels, or else the largest."""
+        doublings = max(int(np.ceil(np.log2(least / self.fewest))), 0)
+        panels = min(self.fewest << doublings, self.most)
+        if self._last is None or self._last.panels != panels:
+            self._last = Compressed(self.rows, self._absorber, panels, self._folds)
+        return self._last
+
+
+class Profile:
+    """The compressed estimator at one bandwidth.
+
+    Its unknowns are b and ``B'(y - Z b - F a)``, which `smoother` turns into curves.
+
+    Attributes
+    ----------
+    smoother, twice : ndarray
+        S and Q in the basis, extended by an identity for the constants.
+    """
+
+    def __init__(self, space: Compressed, moments: NodeMoments, bandwidth: Bandwidth):
+        self.space, self.moments, p = space, moments, space.rows.n_curves
+        self.windows, self.local = fit_at(moments, bandwidth, p, moments.mesh.nodes)
+        smooth = self.local.solution[:, :p]
+        flat = smooth.reshape(-1, space.size)
+        once = moments.products[:, :, p:].reshape(flat.shape).T @ flat
+        squared = flat.T @ (moments.products[:, :, :p] @ smooth).reshape(flat.shape)
+        identity = np.eye(len(space.rows.z))
+        self.smoother = linalg.block_diag(once, identity)
+        self.twice = linalg.block_diag(once + once.T - squared, identity)
+
+    def matrix(self, gram: Floats, share: Floats | float = 1.0) -> Floats:
+        """Return the normal equations for rows that are a `share` of the sample."""
+        identity = np.eye(len(self.twice))
+        # Rounding-level damping lets a width that absorbs a constant be scored.
+        return (
+            gram[..., :-1, :-1] @ self.twice
+            + share * (identity - self.twice)
+            + 1e-13 * identity
+        )
+
+    @cached_property
+    def inverse(self) -> Floats:
+        """The map from the projected rows' scores to the unknowns."""
+        return np.linalg.inv(self.matrix(self.space.gram))
+
+    def held_out(self, grams: Floats) -> Floats:
+        """Return the coefficients without each fold, with shape (folds, size + q)."""
+        rests, size = self.space.gram - (1 - FOLD_WEIGHT) * grams, self.space.size
+        traces = np.einsum("fii->f", rests[:, :size, :size])[:, None, None]
+        shares = traces / np.trace(self.space.gram[:size, :size])
+        unknowns = np.linalg.solve(self.matrix(rests, shares), rests[:, :-1, -1:])
+        return unknowns[..., 0] @ self.smoother.T
+
+    def score(self) -> float:
+        """Return the error in predicting each fold's projected rows from the rest."""
+        grams = self.space.grams
+        net = np.column_stack([self.held_out(grams), -np.ones(len(grams))])
+        error = np.einsum("fi,fi->", net, (grams @ net[..., None])[..., 0])
+        # Below this floor scores differ only by rounding, and the widest should win.
+        return max(float(error), 1e-9 * self.space.gram[-1, -1])
+
+    def roughen(self, column: Floats) -> Floats:
+        """Return ``(I - S)'(I - S) @ column``, for the exact smoother."""
+        rows, mesh, p = self.space.rows, self.moments.mesh, self.space.rows.n_curves
+        sums = np.zeros((len(mesh.starts), mesh.size, p))
+        for block in blocks(rows.u[0], mesh, mesh.size):
+            block.accumulate(
+                sums, block.basis, rows.x[:, block.rows] * column[block.rows]
+            )
+        sums, inverse = sums.reshape(-1, p, 1), self.local.inverse
+        curves = inverse[:, :p] @ np.concatenate(self.windows.sums(sums, 1), axis=1)
+        left = inverse[:, :, :p] @ (sums - self.moments.products[:, :, :p] @ curves)
+        curves += self.windows.spread(np.stack(np.split(left, 2, axis=1)))
+        maps, rough = mesh.by_panel(curves.transpose(0, 2, 1)), column.copy()
+        for block in blocks(rows.u[0], mesh, mesh.size):
+            values = block.apply(maps, block.basis)
+            rough[block.rows] -= np.einsum("in,in->n", values, rows.x[:, block.rows])
+        return rough
+
+    def solve(self) -> tuple[Floats, Floats, bool]:
+        """Return b, the response net of the constants and effects, and convergence."""
+        space, rows, size = self.space, self.space.rows, self.space.size
+        absorber, effects = (
+            space.regression.absorber,
+            space.regression.influence.effects,
+        )
+        scores, change = space.gram[:-1, -1], effects[:, -1]
+        constants, net = np.zeros(len(rows.z)), rows.y.copy()
+        # In a large sample a step far below the standard errors changes nothing.
+        small = space.gram[-1, -1] * (1e-18 if rows.nobs < 10**5 else 1e-9) + 1e-20
+        for _ in range(50):
+            step = self.twice @ self.inverse @ scores
+            change = change - effects[:, :-1] @ (space.frame @ step)
+            moved = step[size:] @ rows.z + absorber.expand(change)
+            constants += step[size:]
+            net -= moved
+            if moved @ moved < small:
+                return constants, net, True
+            rough = self.roughen(net)
+            totals = absorber.totals(rough)
+            scores = -space.frame.T @ (totals @ effects[:, :-1])
+            scores[size:] += rows.z @ rough
+            change = absorber.solve(totals)
+        return constants, net, False
+
+
+@dataclass(frozen=True, eq=False)
+class ProfileFit(KernelFit):
+    """A local linear fit with fixed effects.
+
+    Attributes
+    ----------
+    curves_alone : KernelFit
+        The smooth of the response net of the constants and the effects.
+    """
+
+    curves_alone: KernelFit
+    profile: Profile
+
+    @property
+    def regression(self) -> AbsorbedRegression:
+        """The projected regression whose rows give the influence."""
+        return self.profile.space.regression
+
+    @cached_property
+    def _at_rows(self) -> AtRows:
+        profile, frame, alone = (
+            self.profile,
+            self.profile.space.frame,
+            self.curves_alone,
+        )
+        maps = [
+            frame @ each @ profile.inverse @ frame.T
+            for each in (profile.twice, profile.smoother - profile.twice)
+        ]
+        leverage = self.regression.leverage(alone.leverage, *maps)
+        return alone._at_rows._replace(leverage=leverage)
+
+    def estimands(
+        self, at: Floats, regressors: Floats, deriv: int = 0, *, debias: bool = False
+    ) -> Estimands:
+        """Return combinations of the coefficients, with their influence."""
+        p, profile = self.rows.n_curves, self.profile
+        x, z = regressors[:p].T, regressors[p:].T * (deriv == 0)
+        value, weights = z @ self.constants, np.zeros((len(x), profile.space.size))
+        if x.any():
+            points, which = np.unique(at[0], return_inverse=True)
+            wanted = slice(deriv * p, (deriv + 1) * p)
+            bandwidth, degree = self.smoother(deriv, debias)
+            windows, basis = fit_at(profile.moments, bandwidth, p, points, degree)
+            x = x / windows.widths[which, None] ** deriv
+            weights = np.einsum("mi,mic->mc", x, basis.solution[which, wanted])
+            _, fit = self._fit_at(bandwidth, points, degree)
+            value += np.einsum("mi,mi->m", x, fit.solution[which, wanted, 0])
+            value[(fit.unknown[which, wanted] & (x != 0)).any(axis=1)] = np.nan
+        influence = self.regression.influence
+        loadings = np.zeros((len(x), influence.size))
+        loadings[:, :-1] = (
+            np.hstack([weights, z]) @ profile.inverse @ profile.space.frame.T
+        )
+        return Estimands(value, influence, loadings)
+
+    @property
+    def net_rows(self) -> Rows:
+        """The rows, net of the fixed effects."""
+        return self.regression.net(self.rows)
+
+    def evaluate(self, at: Floats) -> Floats:
+        """Return the curves at any number of points."""
+        return self.curves_alone.evaluate(at)
+
+    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
+        """Refit without each fold; the result gives the change in its residuals."""
+        profile, space = self.profile, self.profile.space
+        whole = profile.smoother @ profile.inverse @ space.gram[:-1, -1]
+        moves = whole - profile.held_out(space.grams_by(folds))
+        return partial(self.regression.fitted, space.frame @ moves.T, folds)
+
+
+def fit_profile(
+    spaces: Compressions, bandwidth: Bandwidth, search: Search
+) -> ProfileFit:
+    """Fit at a given bandwidth."""
+    rows, spread = spaces.rows, bandwidth.spread
+    # Knots two bandwidths apart give errors to a percent, and an eighth of one to 1e-6.
+    windows = spread.width * bandwidth.kernel.equivalent / bandwidth.width
+    affordable = min(1e5 / rows.nobs, 140 / rows.n_curves)
+    space = spaces.with_panels(max(windows / 2, min(8 * windows, affordable)))
+    moments = space.moments(Mesh.precise(spread, bandwidth, space.size))
+    profile = Profile(space, moments, bandwidth)
+    constants, net, converged = profile.solve()
+    alone = fit_kernel(
+        rows.with_columns(np.vstack([rows.x, net])), bandwidth, "profile", search
+    )
+    shared = {field.name: getattr(alone, field.name) for field in fields(alone)}
+    shared |= {
+        "rows": rows,
+        "constants": constants,
+        "search": replace(search, converged=converged),
+    }
+    return ProfileFit(**shared, curves_alone=alone, profile=profile)
+
+
+def _knots(spread: Spread, panels: int) -> Floats:
+    """Put evenly spaced knots on values of the index, and more at edges and tails."""
+    distinct, (low, high) = spread.distinct, spread.bulk
+    if len(distinct) <= panels + 10:
+        return distinct[1:-1]
+    # A natural spline cannot bend at its ends, which short panels there make up for.
+    edges = np.array([1 / 64, 1 / 16, 1 / 4, 1 / 2]) / panels
+    shares = np.concatenate([np.linspace(0, 1, panels + 1), edges, 1 - edges])
+    tails = spread.quantiles(np.linspace(0, 1, 41))
+    wanted = np.append(low + shares * (high - low), tails[~spread.in_bulk(tails)])
+    after = np.searchsorted(distinct, wanted).clip(1, len(distinct) - 1)
+    gaps = distinct[after] - distinct[after - 1] > spread.width / panels
+    knots = distinct[np.union1d(after[wanted > 0], after[gaps] - 1)]
+    return knots[(knots > 0) & (knots < 1)]

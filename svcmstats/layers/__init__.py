@@ -1,0 +1,1 @@
+"""Fixed effects, instruments, families and quantiles, as layers on least squares."""

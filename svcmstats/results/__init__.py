@@ -1,0 +1,1 @@
+"""What users hold: the results of a fit and of a selection."""

@@ -1,0 +1,1 @@
+"""What a curve is: its basis, penalties, null space and grid."""

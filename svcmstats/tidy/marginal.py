@@ -1,0 +1,206 @@
+"""Marginal effects on the scale of the response, along an index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from svcmstats._types import Floats
+from svcmstats.core.fit import Estimands, Fit
+from svcmstats.core.moments import row_slices
+from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.fitting.options import check_alpha, find_curves
+from svcmstats.inference.bands import (
+    CHUNK,
+    band_fit,
+    default_grid,
+    local_dof,
+    simultaneous_tail,
+    standard_errors,
+)
+from svcmstats.inference.covariance import Sandwich
+from svcmstats.spline.engine import SplineFit
+
+if TYPE_CHECKING:
+    from svcmstats.results.results import SVCMResults
+
+# The step, in the linear predictor, of the difference that gives the mean's bend.
+STEP = 1e-5
+
+
+def marginal_effects(
+    self: SVCMResults,
+    terms: str | Sequence[str] | None = None,
+    at: Any = None,
+    alpha: float = 0.05,
+    band: str = "pointwise",
+    dummy: bool = False,
+) -> pd.DataFrame:
+    """Return each regressor's average effect on the mean response, along the index.
+
+    At each point every row's index is set to that value, and the slope of the mean in
+    the regressor is averaged over the rows. Other columns, even those made from the
+    same variable, stay as they are. Errors come from the delta method.
+
+    Parameters
+    ----------
+    terms : str or sequence of str, optional
+        Curves or constants. The default is every curve but the intercept. A constant's
+        effect is traced along the first index.
+    at, alpha, band
+        As in `curves`.
+    dummy : bool
+        For a regressor that is 0 or 1, give the change from 0 to 1, not the slope.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Columns ``term, at, estimate, se, lower, upper``.
+
+    Examples
+    --------
+    >>> import svcmstats as svcm
+    >>> card = svcm.datasets.card.load()
+    >>> formula = "I(educ > 12) ~ vc(1 + nearc4, exper) + black + south"
+    >>> res = svcm.from_formula(formula, card, family="logit").fit()
+    >>> res.marginal_effects(["nearc4", "black"], at=[5, 10]).shape
+    (4, 6)
+    """
+    check_alpha(alpha)
+    whole = check_choice("band", band, ("pointwise", "simultaneous")) != "pointwise"
+    design, sandwich, frames = self._design, self._sandwich, []
+    for column in choose_columns(self, terms):
+        curve = leading_curve(self, column)
+        table = self.curves(design.curves[curve].label, at)
+        index = design.indices[design.curves[curve].index]
+        effect = partial(_effect, self, column, design.curves[curve].index, dummy=dummy)
+        base, tail = band_fit(sandwich.fit, whole), alpha / 2
+        if whole:
+            _, cov = _measure(sandwich, base, *effect(default_grid(base, curve)[::3]))
+            tail = simultaneous_tail(cov, alpha)
+        known = np.flatnonzero(table.estimate.notna())
+        values = np.full((len(table), 4), np.nan)
+        for start in range(0, len(known), CHUNK):
+            part = known[start : start + CHUNK]
+            points = index.to_unit(table["at"].iloc[part]).clip(0, 1)
+            found, dof = effect(points), local_dof(sandwich, curve, points)
+            value, cov = _measure(sandwich, sandwich.fit, *found)
+            se = standard_errors(cov)
+            # The limits allow for smoothing bias as a curve's do.
+            centre, cov = _measure(sandwich, base, *found)
+            margin = -special.stdtrit(dof, tail) * standard_errors(cov)
+            least = -special.stdtrit(dof, alpha / 2) * se
+            lower = np.minimum(centre - margin, value - least)
+            upper = np.maximum(centre + margin, value + least)
+            values[part] = np.column_stack([value, se, lower, upper])
+        table[["estimate", "se", "lower", "upper"]] = values
+        frames.append(table.assign(term=design.labels[column]))
+    return pd.concat(frames, ignore_index=True)
+
+
+def choose_columns(
+    results: SVCMResults, terms: str | Sequence[str] | None
+) -> list[int]:
+    """Return the positions, among curves and constants, of the regressors named."""
+    design = results._design
+    if results.family is None:
+        raise OptionError(
+            "Marginal effects need a model with family=. In this one they are the "
+            "coefficients themselves: see curves()."
+        )
+    if not design.curves:
+        raise OptionError(
+            "Marginal effects follow an index, and the model has no vc term."
+        )
+    varied = [np.ptp(x) > 0 for x in (*design.x, *design.z)]
+    chosen = []
+    if terms is None:
+        chosen = np.flatnonzero(varied).tolist()
+        chosen = [j for j in chosen if j < len(design.curves)] or chosen or [0]
+        terms = []
+    for name in [terms] if isinstance(terms, str) else terms:
+        pairs = enumerate(zip(design.constants, design.constant_terms, strict=True))
+        constants = [len(design.curves) + j for j, names in pairs if name in names]
+        chosen += constants or find_curves(design, name)
+    if fixed := [design.labels[j] for j in chosen if not varied[j]]:
+        raise OptionError(
+            f"{fixed[0]} is an intercept, which has no marginal effect. Use predict()."
+        )
+    return list(dict.fromkeys(chosen))
+
+
+def leading_curve(results: SVCMResults, column: int) -> int:
+    """Return the curve whose index a column's effect follows: its own, or the first."""
+    index_of = results._fit.rows.index_of
+    return column if column < len(index_of) else index_of.index(0)
+
+
+def _measure(
+    sandwich: Sandwich, fit: Fit, value: Floats, gradient: Floats
+) -> tuple[Floats, Floats]:
+    """Carry effects over to `fit` by their gradient, and give their covariance."""
+    assert isinstance(fit, SplineFit)
+    assert isinstance(sandwich.fit, SplineFit)
+    moved = fit.solution.coefficients - sandwich.fit.solution.coefficients
+    loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
+    found = Estimands(value + gradient @ moved, fit.influence, loadings)
+    return found.value, sandwich.cov(found, fit=fit)
+
+
+def _effect(
+    results: SVCMResults, column: int, index: int, points: Floats, dummy: bool
+) -> tuple[Floats, Floats]:
+    """Return one regressor's effect at some points, and its gradient."""
+    fit, design, link = results._fit, results._design, results.family.link
+    assert isinstance(fit, SplineFit)
+    rows, system = fit.rows, fit.system
+    names = [*(curve.regressor for curve in design.curves), *design.constants]
+    # A regressor with curves on two indices moves them both.
+    unit = np.equal(names, names[column]) / rows.scaling.scale[:-1]
+    user = (*design.x, *design.z)[column][rows.order]
+    dummy &= bool(np.isin(user, (0, 1)).all())
+    columns, predictor = rows.columns[:-1] / rows.roots, results._predictor[rows.order]
+    shares = np.full(rows.nobs, 1 / rows.nobs) * (
+        1 if rows.weights is None else rows.weights
+    )
+
+    p = rows.n_curves
+    moved = np.append(np.equal(rows.index_of, index), np.zeros(len(rows.z), dtype=bool))
+    elsewhere = np.flatnonzero(~moved[:p])
+    at = np.tile(points, (len(rows.u), 1))
+    curves = fit.evaluate(at) * moved[:p, None]
+    rest = predictor - np.einsum(
+        "in,in->n", fit.coefficients[moved[:p]], columns[moved]
+    )
+    slope_here = unit[:p] @ curves + unit[p:] @ fit.constants
+    slope_there = unit[elsewhere] @ fit.coefficients[elsewhere]
+
+    value, totals = np.zeros(len(points)), np.zeros((len(columns), len(points)))
+    gradient = np.zeros((len(points), system.size))
+    for part in row_slices(rows.nobs, len(points)):
+        level = rest[part] + curves.T @ columns[:p, part]
+        slope = slope_here[:, None] + slope_there[part]
+        if dummy:
+            low = level - slope * user[part]
+            effect = link.inverse(low + slope) - link.inverse(low)
+            upper, lower = link.inverse_deriv(low + slope), link.inverse_deriv(low)
+            by_level = upper - lower
+            by_slope = upper - by_level * user[part]
+        else:
+            by_slope = link.inverse_deriv(level)
+            effect = by_slope * slope
+            by_level = (link.inverse_deriv(level + STEP) - by_slope) * slope / STEP
+        by_level, by_slope = by_level * shares[part], by_slope * shares[part]
+        value += effect @ shares[part]
+        totals += columns[:, part] @ by_level.T + np.outer(unit, by_slope.sum(axis=1))
+        for curve in elsewhere:
+            basis = system.bases[curve].evaluate(rows.u[rows.index_of[curve], part])
+            pull = by_level * columns[curve, part] + by_slope * unit[curve]
+            gradient[:, system.places[curve]] += pull @ basis
+    totals[elsewhere] = 0
+    return value, gradient + system.regressors(at, totals)
