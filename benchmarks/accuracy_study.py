@@ -22,7 +22,7 @@ GRID = np.linspace(0.05, 0.95, 46)
 FITS = {
     "spline": {"method": "spline"},
     "spline, REML": {"method": "spline", "smoothing": "reml"},
-    "local linear": {},
+    "local linear": {"method": "local_linear"},
 }
 OWN_DESIGNS = {
     "flat": lambda u: [1 + 0 * u, 0.5 + 0 * u, 1 + 0.5 * u],

@@ -121,7 +121,7 @@ def methods(options):
                         fit().save(path)
                     row[method] = seconds(call, fit)
                 yield {"call": name, "n": nobs, **row}
-        whole = seconds(lambda _, data=data: wide.build(data).fit())
+        whole = seconds(lambda _, data=data: wide.build(data).fit("local_linear"))
         yield {"call": "fit, all 7 varying", "n": nobs, "local_linear": whole}
         for rule in (
             *("robust", "bic", "bic_star"),

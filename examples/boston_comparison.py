@@ -27,8 +27,8 @@ def fit_all(data):
     model = svcm.from_formula(VARYING, data)
     return {
         "OLS": smf.ols(LINEAR, data).fit(cov_type="HC3"),
-        "Local linear (BIC)": model.select("bic").fit(),
-        "Partial spline": model.fit("spline"),
+        "Local linear (BIC)": model.select("bic").fit("local_linear"),
+        "Partial spline": model.fit(),
     }
 
 

@@ -16,7 +16,7 @@ model = svcm.from_formula(FORMULA, card, endogenous="educ", instruments="nearc4"
 results = model.fit()
 print(results.summary(), end="\n\n")
 
-least_squares = svcm.from_formula(FORMULA, card).fit("spline")
+least_squares = svcm.from_formula(FORMULA, card).fit()
 print(svcm.compare({"Least squares": least_squares, "Instrumented": results}))
 
 OUTPUT.mkdir(exist_ok=True)

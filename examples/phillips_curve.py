@@ -14,7 +14,7 @@ OUTPUT = Path(__file__).parent / "output"
 macro = svcm.datasets.macrodata.load().iloc[1:]  # the first inflation rate is unknown
 macro = macro.assign(last_infl=macro.infl.shift(), past=macro.unemp.shift(2)).dropna()
 
-plain = svcm.from_formula(FORMULA, macro).fit("spline")
+plain = svcm.from_formula(FORMULA, macro).fit()
 results = svcm.from_formula(
     FORMULA, macro, endogenous="unemp", instruments="past"
 ).fit()

@@ -40,5 +40,5 @@ def test_a_dropped_fit_frees_its_rows(name):
 def test_each_partition_is_freed_after_its_task(method, errors):
     dd = pytest.importorskip("dask.dataframe")
     model = svcm.from_formula(FORMULA, dd.from_pandas(sample(600), npartitions=3))
-    model.fit()
+    model.fit(method)
     assert rows_left_by(lambda: model.fit(method, **errors).summary()) == 0

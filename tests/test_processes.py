@@ -31,10 +31,12 @@ def test_results_pickle_without_unused_columns(name):
     assert b"confidential" not in fresh + used
 
 
-def test_pickling_leaves_models_their_columns():
-    result = svcm.from_formula(FORMULA, frame()).fit(cov_kwds={"groups": "plant"})
+@pytest.mark.parametrize("method", ["local_linear", "spline"])
+def test_pickling_leaves_models_their_columns(method):
+    options = {"method": method, "cov_kwds": {"groups": "plant"}}
+    result = svcm.from_formula(FORMULA, frame()).fit(**options)
     copied = pickle.loads(pickle.dumps(result))
-    assert_same(copied.model.fit(cov_kwds={"groups": "plant"}), result)
+    assert_same(copied.model.fit(**options), result)
     for model in (result.model, pickle.loads(pickle.dumps(result.model))):
         assert model.fit(cov_kwds={"groups": "year"}).df_resid_inference == 24
 
@@ -46,7 +48,7 @@ def test_results_pass_to_and_from_workers():
     # With so low a limit, workers get their arrays as read-only memory maps.
     with joblib.Parallel(2, max_nbytes=100) as parallel:
         returned = parallel(map(summarise, results))
-        (fitted,) = parallel([joblib.delayed(results[0].model.fit)()])
+        (fitted,) = parallel([joblib.delayed(results[0].model.fit)(results[0].method)])
     for result, (copied, text) in zip(results, returned, strict=True):
         assert text == str(result.summary())
         assert_same(copied, result, data)

@@ -32,7 +32,7 @@ X, Y = DATA[["x", "u", "z1", "z2"]], DATA.y
 
 @pytest.mark.parametrize(
     ("estimator", "check"),
-    list(estimator_checks_generator(SVCMRegressor("vc(1, x0)", method="spline"))),
+    list(estimator_checks_generator(SVCMRegressor("vc(1, x0)"))),
     ids=lambda each: each.func.__name__ if callable(each) else "",
 )
 def test_scikit_learns_own_checks(estimator, check):
@@ -47,7 +47,7 @@ def test_scikit_learns_own_checks(estimator, check):
 
 @pytest.mark.parametrize(
     "options",
-    [{}, {"method": "spline", "knots": 6}, {"cov_kwds": {"groups": "firm"}}],
+    [{}, {"method": "local_linear"}, {"knots": 6}, {"cov_kwds": {"groups": "firm"}}],
 )
 def test_it_is_the_formula_model(options):
     expected = svcm.from_formula(FORMULA, DATA, weights="w").fit(**options)
@@ -115,9 +115,12 @@ def test_rows_match_by_position():
     )
 
 
-def test_pipelines():
-    expected = SVCMRegressor(RIGHT).fit(X, Y).predict(X)
-    pipeline = make_pipeline(SimpleImputer(), StandardScaler(), SVCMRegressor(RIGHT))
+# A spline penalises the intercept at x = 0, so centring x moves the fit a little.
+@pytest.mark.parametrize(("method", "centre"), [("local_linear", True), (None, False)])
+def test_pipelines(method, centre):
+    expected = SVCMRegressor(RIGHT, method=method).fit(X, Y).predict(X)
+    scaler, last = StandardScaler(with_mean=centre), SVCMRegressor(RIGHT, method=method)
+    pipeline = make_pipeline(SimpleImputer(), scaler, last)
     with pytest.raises(FormulaError, match="x0, x1.*set_output"):
         pipeline.fit(X, Y)
     pipeline.set_output(transform="pandas").fit(X, Y)
@@ -169,7 +172,7 @@ def test_mistakes_are_explained():
     with pytest.raises(FormulaError, match="only the right side"):
         SVCMRegressor(FORMULA).fit(X, Y)
     regressor = SVCMRegressor(RIGHT).fit(X, Y)
-    with pytest.raises(OptionError, match="lam is an option of method='spline'"):
-        regressor.set_params(lam=1.0).fit(X, Y)
+    with pytest.raises(OptionError, match="bw and lam are options of different"):
+        regressor.set_params(lam=1.0, bw=0.1).fit(X, Y)
     with pytest.raises(NotFittedError):
         regressor.predict(X)

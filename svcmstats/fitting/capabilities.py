@@ -5,7 +5,8 @@ from __future__ import annotations
 from itertools import combinations
 
 from svcmstats.design import Design
-from svcmstats.exceptions import OptionError
+from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.fitting.options import FitOptions
 from svcmstats.layers.outcome import Outcome
 
 # The keyword that gives a model each of these features.
@@ -15,10 +16,12 @@ KEYWORDS = {
     "a family": "family",
     "a quantile": "quantile",
 }
-METHOD_FEATURES = {
-    "local_linear": {"fixed effects"},
-    "spline": {"several indices", "no vc term", *KEYWORDS},
+METHOD_OPTIONS = {
+    "local_linear": ("bw", "kernel", "estimator", "widen"),
+    "spline": ("lam", "knots", "smoothing"),
 }
+# The spline fits every feature.
+LOCAL_LINEAR_FEATURES = {"fixed effects"}
 # The pairs that no method fits, and what to do instead.
 CONFLICTS = {
     ("fixed effects", "a family"): (
@@ -66,3 +69,46 @@ def check_features(design: Design, outcome: Outcome) -> None:
             raise OptionError(
                 f"{first} cannot be combined with {second}. {CONFLICTS[pair]}"
             )
+
+
+def find_method(options: FitOptions, features: set[str]) -> str:
+    """Return the method that is named, else that of the options, else the spline."""
+    given = {
+        method: found[0]
+        for method, names in METHOD_OPTIONS.items()
+        if (found := options.given(names))
+    }
+    method = "local_linear" if "local_linear" in given else "spline"
+    if options.method is not None:
+        method = check_choice("method", options.method, tuple(METHOD_OPTIONS))
+    if "no vc term" in features:
+        for name in given.values():
+            raise OptionError(f"{name} does not apply: no coefficient varies.")
+        return "spline"
+    if lacking := " or ".join(sorted(features - LOCAL_LINEAR_FEATURES)):
+        if options.method == "local_linear":
+            raise OptionError(
+                f"method='local_linear' cannot fit a model with {lacking}. Use "
+                "method='spline'."
+            )
+        if name := given.get("local_linear", ""):
+            raise OptionError(
+                f"{name} is an option of method='local_linear', which cannot fit "
+                f"{lacking}. Leave it out; {_takes('spline')}."
+            )
+    if options.method is None and len(given) > 1:
+        raise OptionError(
+            f"{' and '.join(given.values())} are options of different methods. Leave "
+            f"out one of them: {_takes('local_linear')}; {_takes('spline')}."
+        )
+    for other, name in given.items():
+        if other != method:
+            raise OptionError(
+                f"{name} is an option of method={other!r}. Pass method={other!r}; "
+                f"{_takes(method)}."
+            )
+    return method
+
+
+def _takes(method: str) -> str:
+    return f"method={method!r} takes {', '.join(METHOD_OPTIONS[method])}"

@@ -16,11 +16,7 @@ from svcmstats.core.rows import Rows
 from svcmstats.core.threads import blas_for
 from svcmstats.design import Design, Source
 from svcmstats.exceptions import OptionError, check_choice
-from svcmstats.fitting.capabilities import (
-    METHOD_FEATURES,
-    check_features,
-    find_features,
-)
+from svcmstats.fitting.capabilities import check_features, find_features, find_method
 from svcmstats.fitting.options import (
     FitOptions,
     read_bandwidth,
@@ -45,10 +41,6 @@ from svcmstats.spline.search import NAMES
 from svcmstats.spline.unequal import resmooth
 
 FEW_TO_VALIDATE = 50
-METHOD_OPTIONS = {
-    "local_linear": ("bw", "kernel", "estimator", "widen"),
-    "spline": ("lam", "knots", "smoothing"),
-}
 
 
 def sparing_blas(method: F) -> F:
@@ -168,32 +160,7 @@ class Problem:
 
     def choose_method(self, options: FitOptions) -> str:
         """Return the method to use, once it is known to suit the model and options."""
-        able = [m for m, known in METHOD_FEATURES.items() if self.features <= known]
-        method = able[0]
-        if options.method is not None:
-            method = check_choice("method", options.method, tuple(METHOD_OPTIONS))
-        lacking = " or ".join(sorted(self.features - METHOD_FEATURES["local_linear"]))
-        if not self.design.curves:
-            for names in METHOD_OPTIONS.values():
-                if given := options.given(names):
-                    raise OptionError(
-                        f"{given[0]} does not apply: no coefficient varies."
-                    )
-            return "spline"
-        if method not in able:
-            raise OptionError(
-                f"method={method!r} cannot fit a model with {lacking}. Use "
-                f"method={able[0]!r}."
-            )
-        for other, names in METHOD_OPTIONS.items():
-            if other != method and (given := options.given(names)):
-                advice = f"Pass method={other!r}" if other in able else "Leave it out"
-                reason = "" if other in able else f", which cannot fit {lacking}"
-                raise OptionError(
-                    f"{given[0]} is an option of method={other!r}{reason}. {advice}; "
-                    f"method={method!r} takes {', '.join(METHOD_OPTIONS[method])}."
-                )
-        return method
+        return find_method(options, self.features)
 
     def fit(self, options: FitOptions) -> Fit:
         """Fit by the method that `options` call for."""

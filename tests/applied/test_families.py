@@ -193,7 +193,7 @@ def test_a_response_out_of_range_is_refused(data, response, family, message):
 
 def test_the_gaussian_family_is_least_squares(data):
     res = svcm.from_formula(f"y ~ {TERMS}", data, family=families.Gaussian).fit()
-    assert res.method == "local_linear"
+    assert res.model.fit("local_linear").method == "local_linear"
     with pytest.raises(OptionError, match="coefficients themselves"):
         res.marginal_effects()
 

@@ -18,7 +18,7 @@ FORMULA = "y ~ vc(x, u) + z"
 KINDS = {
     "local_linear": ({}, "local_linear"),
     "spline": ({}, "spline"),
-    "absorb": ({"absorb": "unit"}, None),
+    "absorb": ({"absorb": "unit"}, "local_linear"),
     "absorb, spline": ({"absorb": "unit"}, "spline"),
     "instruments": ({"endogenous": "x", "instruments": "q"}, None),
     "logit": ({"family": "logit"}, None),

@@ -75,10 +75,11 @@ keywords = st.sampled_from(
 )
 options = st.sampled_from(
     [
-        *[{}, {"method": "spline"}] * 2,
+        *[{}, {"method": "local_linear"}] * 2,
         {"kernel": "epanechnikov"},
         {"estimator": "average"},
         {"cov_kwds": {"groups": "g"}},
+        {"method": "local_linear", "cov_kwds": {"groups": "g"}},
         {"method": "spline", "cov_type": "HAC"},
     ]
 )
@@ -99,7 +100,9 @@ def exercise(formula, data, keywords, options):
 
 @settings(quick, max_examples=250)
 @example("one ~ vc(1, w) + vc(z:g, w)", 40, 0, {}, {"estimator": "average"})
-@example("I(y > 0) ~ vc(1 + center(x):count, heavy)", 40, 2, {}, {})
+@example(
+    "I(y > 0) ~ vc(1 + center(x):count, heavy)", 40, 2, {}, {"method": "local_linear"}
+)
 @example("count ~ vc(z:heavy, u)", 12, 0, {"family": "poisson"}, {})
 @example(
     "y ~ vc(1 + heavy:center(x) + count:center(x), heavy) + vc(1 + heavy:center(x), u)",

@@ -73,13 +73,16 @@ def test_hac_sums_carry_across_chunks():
     assert_close(found, expected, 1e-10)
 
 
-def test_a_date_index_defaults_to_hac_in_date_order():
+@pytest.mark.parametrize("method", ["local_linear", "spline"])
+def test_a_date_index_defaults_to_hac_in_date_order(method):
     data = sample(200).sort_values("u")
     data["u"] = pd.date_range("2001-01-01", periods=200, freq="W")
-    ordered = svcm.from_formula(FORMULA, data).fit(cov_type="HAC")
-    shuffled = svcm.from_formula(FORMULA, data.sample(frac=1, random_state=0)).fit()
+    ordered = svcm.from_formula(FORMULA, data).fit(method, cov_type="HAC")
+    shuffled = svcm.from_formula(FORMULA, data.sample(frac=1, random_state=0)).fit(
+        method
+    )
     assert shuffled.cov_type == "HAC"
-    assert isinstance(shuffled.bw, pd.Timedelta)
+    assert method == "spline" or isinstance(shuffled.bw, pd.Timedelta)
     assert_close(shuffled.bse, ordered.bse)
 
 

@@ -56,7 +56,7 @@ def test_true_nulls_give_uniform_pvalues(method, clustered):
 
 def test_tests_do_not_depend_on_the_smoothing_and_repeat_exactly():
     model = svcm.from_formula("y ~ vc(1 + x + z2, u) + z1", sample())
-    first, second = model.fit(), model.fit("spline", lam=10)
+    first, second = model.fit("local_linear"), model.fit("spline", lam=10)
     for method in ("wald", "bootstrap"):
         assert_close(
             first.test_curves(method=method), second.test_curves(method=method)

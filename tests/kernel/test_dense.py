@@ -88,6 +88,6 @@ def test_bandwidth_minimises_the_dense_leave_one_out_score(kernel):
 def test_search_goes_below_its_first_grid_for_a_fast_curve():
     data = sample(3000, noise=0.2)
     data["y"] += np.sin(50 * data.u) * data.x
-    res = svcm.from_formula(FORMULA, data).fit()
+    res = svcm.from_formula(FORMULA, data).fit("local_linear")
     assert res.bw < 0.012
     assert np.sqrt(res.scale) < 0.22

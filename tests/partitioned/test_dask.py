@@ -107,9 +107,13 @@ def test_levels_transforms_weights_and_missing_rows(data, method):
     compare(formula, frame, method, {"weights": "weight"}, **CLUSTER)
 
 
-def test_date_index_and_second_index(data):
-    lazy, _ = compare("y ~ vc(1 + x, date) + z", data)
+@both_methods
+def test_date_index(data, method):
+    lazy, _ = compare("y ~ vc(1 + x, date) + z", data, method)
     assert lazy.cov_type == "HAC"
+
+
+def test_second_index(data):
     compare("y ~ vc(1 + x, u) + vc(1 + z, w)", data)
 
 
@@ -207,14 +211,15 @@ def test_passes_do_not_grow_with_the_partitions(data, method):
     assert passes(2) == passes(9) <= 20
 
 
+@both_methods
 @pytest.mark.parametrize("scheduler", ["threads", "distributed"])
-def test_parquet_on_each_scheduler(data, scheduler, tmp_path):
+def test_parquet_on_each_scheduler(data, scheduler, method, tmp_path):
     dd.from_pandas(data, npartitions=3).to_parquet(tmp_path)
     formula, frame = FORMULA + " + g", dd.read_parquet(tmp_path)
-    plain = svcm.from_formula(formula, data).fit(**CLUSTER)
+    plain = svcm.from_formula(formula, data).fit(method, **CLUSTER)
     if scheduler == "threads":
         with dask.config.set(scheduler="threads"):
-            assert_same(svcm.from_formula(formula, frame).fit(**CLUSTER), plain)
+            assert_same(svcm.from_formula(formula, frame).fit(method, **CLUSTER), plain)
         return
     distributed = pytest.importorskip("distributed")
     options = {"host": "127.0.0.1", "dashboard_address": None, "n_workers": 1}
@@ -223,7 +228,7 @@ def test_parquet_on_each_scheduler(data, scheduler, tmp_path):
         distributed.LocalCluster(**options) as cluster,
         distributed.Client(cluster),
     ):
-        assert_same(svcm.from_formula(formula, frame).fit(**CLUSTER), plain)
+        assert_same(svcm.from_formula(formula, frame).fit(method, **CLUSTER), plain)
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ def data():
 
 @pytest.fixture(scope="session")
 def kernel(data):
-    return svcm.from_formula(FORMULA, data).fit()
+    return svcm.from_formula(FORMULA, data).fit("local_linear")
 
 
 @pytest.fixture(scope="session")

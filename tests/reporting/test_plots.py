@@ -123,7 +123,7 @@ def test_unidentified_range_and_outliers_are_named(data):
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
 def test_dates_get_a_date_axis(data, zone):
     frame = data.assign(t=pd.date_range("1990-01-01", periods=300, freq="MS", tz=zone))
-    res = svcm.from_formula("y ~ vc(1 + x, t)", frame).fit()
+    res = svcm.from_formula("y ~ vc(1 + x, t)", frame).fit("local_linear")
     ax = res.plot("x").axes[0]
     assert ax.lines[0].get_xdata()[0] == pytest.approx(dates.date2num(frame.t[0]))
     assert "2000" in [label.get_text() for label in ax.get_xticklabels()]

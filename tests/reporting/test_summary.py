@@ -67,7 +67,7 @@ def test_verdicts_find_the_constant_term(data, method):
 
 
 def test_same_fit_gives_same_text(data, kernel):
-    again = svcm.from_formula(FORMULA, data).fit()
+    again = svcm.from_formula(FORMULA, data).fit("local_linear")
     assert str(again.summary()) == str(kernel.summary()) == repr(kernel.summary())
 
 

@@ -53,7 +53,7 @@ def test_every_partition_has_the_papers_score(criterion, kernel, h, weighted, or
 
 def test_bic_table_is_the_selections_table():
     model = svcm.from_formula(FORMULA, sample())
-    assert model.fit().bic_table().equals(model.select("bic").table)
+    assert model.fit("local_linear").bic_table().equals(model.select("bic").table)
 
 
 @pytest.mark.parametrize("size", [9, 14, 21])

@@ -196,7 +196,7 @@ def test_the_plot_and_summary_show_each_term_as_text(criterion):
 
 def test_diagnostics_agree_with_select():
     model = svcm.from_formula(FORMULA, sample())
-    results, chosen = model.fit(), model.select()
+    results, chosen = model.fit("local_linear"), model.select()
     found, scores = (
         diagnose(results),
         results.bic_table().set_index("constant").criterion,

@@ -33,6 +33,10 @@ def case(formula=FORMULA, model=None, **options):
     return lambda data: svcm.from_formula(formula, data, **model or {}).fit(**options)
 
 
+def kernel_case(*args, **options):
+    return case(*args, method="local_linear", **options)
+
+
 def arrays(data, **keywords):
     x = np.column_stack([np.ones(len(data)), data.x, data.z2])
     return svcm.SVCM(data.y, x, data.u.to_numpy(), data[["z1"]], **keywords)
@@ -41,13 +45,13 @@ def arrays(data, **keywords):
 def with_variables(data):
     power, order, column, extra = 2, ["süd", "north", "we'st"], "z2", data.w * 2  # noqa: F841
     formula = "y ~ vc(x, u) + I(z1 ** power) + C(g, levels=order) + Q(column) + extra"
-    return svcm.from_formula(formula, data).fit()
+    return svcm.from_formula(formula, data).fit("local_linear")
 
 
 COUNTS = "visits ~ vc(1 + x, u) + z1"
 CLUSTER = {"cov_type": "cluster", "cov_kwds": {"groups": "plant"}}
 CASES = {
-    "kernel": case(),
+    "kernel": kernel_case(),
     "spline": case(method="spline"),
     "linear": case("y ~ x + g"),
     "given_bandwidth": case(bw=0.3, kernel="epanechnikov", estimator="average"),
@@ -56,24 +60,24 @@ CASES = {
     "knots_by_curve": case("wiggly ~ vc(1 + x, u) + z1 + z2", method="spline"),
     "robust_gcv": case("noisy ~ vc(1 + x, u) + z1 + z2", method="spline"),
     "two_indices": case("y ~ vc(1 + x, u) + vc(x + z2, v) + z1"),
-    "transforms": case(
+    "transforms": kernel_case(
         "y ~ vc(1 + center(x), np.sqrt(u)) + standardize(gaps) + bs(z1, df=4)"
         " + C(g, Treatment('süd')) + size",
         {"weights": "w"},
     ),
     "variables": with_variables,
-    "lags": case("y ~ vc(x, u) + y.groupby(firm).shift(1) + gaps", **CLUSTER),
-    "dates": case("y ~ vc(1 + x, when) + z1"),
+    "lags": kernel_case("y ~ vc(x, u) + y.groupby(firm).shift(1) + gaps", **CLUSTER),
+    "dates": kernel_case("y ~ vc(1 + x, when) + z1"),
     "periods": case("y ~ vc(1 + x, quarter) + z1", method="spline", knots=4),
-    "cluster": case(**CLUSTER),
+    "cluster": kernel_case(**CLUSTER),
     "cluster_spline": case(
         method="spline",
         cov_kwds={"groups": ["plant", "year"], "use_correction": False},
     ),
-    "hac": case(cov_kwds={"time": "year", "maxlags": 2}),
-    "hac_in_order": case(cov_type="HAC"),
-    **{kind: case(cov_type=kind) for kind in ("nonrobust", "HC0", "HC1", "HC2")},
-    "absorbed": case(model={"absorb": "plant + g:size"}),
+    "hac": kernel_case(cov_kwds={"time": "year", "maxlags": 2}),
+    "hac_in_order": kernel_case(cov_type="HAC"),
+    **{kind: kernel_case(cov_type=kind) for kind in ("nonrobust", "HC0", "HC1", "HC2")},
+    "absorbed": kernel_case(model={"absorb": "plant + g:size"}),
     "absorbed_spline": case(model={"absorb": "cell"}, method="spline", cov_type="HC1"),
     "instruments": case(model={"endogenous": "z1", "instruments": "tool + C(g)"}),
     "instrumented_curve": case(
@@ -90,14 +94,18 @@ CASES = {
         COUNTS, {"family": families.NegativeBinomial(families.links.Power(0.1), 0.3)}
     ),
     "quantile": case(model={"quantile": 0.25}),
-    "offset": case(model={"offset": "gaps"}),
+    "offset": kernel_case(model={"offset": "gaps"}),
     "applied_arrays": lambda data: arrays(
         data, absorb=data.firm, endogenous="z1", instruments=data.tool, offset=data.gaps
     ).fit(),
-    "arrays": lambda data: arrays(data, weights=data.w * (data.v > 0.1)).fit(),
+    "arrays": lambda data: arrays(data, weights=data.w * (data.v > 0.1)).fit(
+        "local_linear"
+    ),
     "selected_arrays": lambda data: arrays(data).select().fit("spline"),
     "selected": lambda data: (
-        svcm.from_formula("y ~ vc(1 + x + gaps + z1, u)", data).select(**CLUSTER).fit()
+        svcm.from_formula("y ~ vc(1 + x + gaps + z1, u)", data)
+        .select(**CLUSTER)
+        .fit("local_linear")
     ),
 }
 

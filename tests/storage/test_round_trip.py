@@ -67,7 +67,7 @@ def test_a_loaded_model_fits_again(data, reload):
     old = CASES["selected"](data)
     assert_same(reload(old).model.fit("spline"), old.model.fit("spline"))
     old = svcm.from_formula(FORMULA, data).fit(cov_kwds={"groups": "firm"})
-    for options in ({}, {"method": "spline", "cov_kwds": {"groups": "firm"}}):
+    for options in ({"method": "local_linear"}, {"cov_kwds": {"groups": "firm"}}):
         assert_same(reload(old).model.fit(**options), old.model.fit(**options))
 
 
