@@ -1,4 +1,8 @@
-"""Turn terms into columns, with patsy's contrasts, names and order."""
+"""Turn terms into columns, with patsy's contrasts, names and order.
+
+Only this module imports names that patsy does not publish: its public calls choose
+contrasts only while they evaluate the data. They are why patsy has an upper bound.
+"""
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,7 +27,7 @@ from svcmstats.design.columns import (
     looks_numeric,
     not_numbers,
 )
-from svcmstats.design.expression import Evaluated
+from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import INTERCEPT, Formula, Term
 from svcmstats.exceptions import DataError, IdentificationError
 
@@ -76,6 +80,19 @@ def find_levels(
             )
             raise not_numbers(code, values, rule)
     return codes, levels
+
+
+def code_factors(
+    formula: Formula,
+    expressions: Mapping[str, Expression],
+    results: Mapping[str, Evaluated],
+) -> tuple[dict[str, Column], dict[str, list[Any]]]:
+    """Return each factor's numbers or codes, and the levels of the categorical ones."""
+    values, levels = {code: results[code].values for code in formula.factors}, {}
+    for code in formula.factors:
+        if found := find_levels(code, results[code], expressions[code].program is None):
+            values[code], levels[code] = found
+    return values, levels
 
 
 def recode(code: str, codes: Ints, found: Sequence[Any], known: Sequence[Any]) -> Ints:

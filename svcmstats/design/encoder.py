@@ -13,9 +13,9 @@ from svcmstats._types import Floats
 from svcmstats.design.coding import (
     Regressor,
     choose_schemes,
+    code_factors,
     code_terms,
     fill,
-    find_levels,
     recode,
 )
 from svcmstats.design.columns import Column, as_numbers, factorise
@@ -23,7 +23,7 @@ from svcmstats.design.design import Curve, NewRows
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Formula, Term, curve_label
 from svcmstats.design.index import Index
-from svcmstats.design.sample import Rows
+from svcmstats.design.sample import evaluate_new
 from svcmstats.design.table import Table
 
 
@@ -67,13 +67,7 @@ class Encoder:
             if results[name].declared:
                 sample = pd.Categorical.from_codes(*factorise(name, sample))
             indices[name] = Index.from_sample(name, sample)
-        values, levels = {}, {}
-        for code in formula.factors:
-            is_column = expressions[code].program is None
-            if found := find_levels(code, results[code], is_column):
-                values[code], levels[code] = found
-            else:
-                values[code] = results[code].values
+        values, levels = code_factors(formula, expressions, results)
         coded = code_terms(formula, results, levels)
         learned = {
             code: replace(expressions[code], states=results[code].states)
@@ -131,14 +125,12 @@ class Encoder:
 
     def encode(self, table: Table) -> NewRows:
         """Code new rows as the sample was coded."""
-        rows, expressions = Rows(table, "drop"), list(self.expressions.values())
-        rows.read(expressions)
-        results = rows.evaluate(expressions) if len(rows) else {}
+        results, complete = evaluate_new(table, list(self.expressions.values()))
         heights = len(self.varying()), len(self.constant()), len(self.indices)
         x, z, u = (np.full((height, len(table)), np.nan) for height in heights)
-        if len(rows):
-            used = slice(None) if rows.keep is None else rows.keep
-            x[:, used], z[:, used], u[:, used] = self.code(results, len(rows))
+        if n_rows := int(complete.sum()):
+            used = slice(None) if n_rows == len(table) else complete
+            x[:, used], z[:, used], u[:, used] = self.code(results, n_rows)
         return NewRows(x, z, u, table.labels)
 
     def code(

@@ -11,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Bools, Floats, Ints
-from svcmstats.design.coding import code_terms, fill, find_levels, recode
+from svcmstats.design.coding import code_factors, code_terms, fill, recode
 from svcmstats.design.columns import as_numbers, count, factorise
 from svcmstats.design.design import Factor
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Formula, Term, parse_fragment, suggest
-from svcmstats.design.sample import Rows
 from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError, FormulaError, OptionError
 
@@ -121,12 +120,7 @@ class Extras:
     ) -> tuple[tuple[str, ...], Floats]:
         """Return the instruments' names and values, coded beside the other `terms`."""
         whole = Formula("", "", (*terms, *self.instruments), {})
-        values, levels = {}, {}
-        for code in whole.factors:
-            values[code] = results[code].values
-            is_column = expressions[code].program is None
-            if found := find_levels(code, results[code], is_column):
-                values[code], levels[code] = found
+        values, levels = code_factors(whole, expressions, results)
         coded = code_terms(whole, results, levels)
         columns = [column for term in self.instruments for column in coded[term]]
         return tuple(column.name for column in columns), fill(columns, values, n_rows)
@@ -220,16 +214,6 @@ def find_fitted_exactly(factors: Sequence[Factor], counts: Any = None) -> Bools 
         if not exact.any():
             return None if kept.all() else ~kept
         kept &= ~exact
-
-
-def evaluate_new(
-    table: Table, expressions: Sequence[Expression]
-) -> tuple[dict[str, Evaluated], Bools]:
-    """Evaluate expressions on new rows; also say which rows have all their values."""
-    rows = Rows(table, "drop")
-    rows.read(expressions)
-    results = rows.evaluate(expressions) if len(rows) else {}
-    return results, np.ones(len(table), dtype=bool) if rows.keep is None else rows.keep
 
 
 def _codes(terms: Sequence[Term]) -> list[str]:

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
+from io import StringIO
 from itertools import groupby, pairwise
-from tokenize import TokenError
+from tokenize import TokenError, generate_tokens
 
 from patsy import ModelDesc, Origin, PatsyError
-from patsy.tokens import python_tokenize
 
 from svcmstats.exceptions import FormulaError
 
@@ -184,13 +184,14 @@ def _split_arguments(text: str, span: Span) -> list[Span]:
     """Split a call by its tokens, since ``x1:x2`` is not a Python expression."""
     depth = 0
     cuts: list[int] = []
-    for _, token, origin in python_tokenize(text[slice(*span)]):
-        if cuts and depth == 0:
+    line = StringIO(text[slice(*span)].replace("\n", " "))
+    for _, token, (_, start), _, _ in generate_tokens(line.readline):
+        if token and cuts and depth == 0:
             message = "Nothing may follow vc(terms, index). Join terms with +."
             raise _error(_NO_BAR if token == "|" else message, text, span)
         depth += token in ("(", "[", "{")
         if depth == 1 and token in ("(", ",", ")"):
-            cuts.append(span[0] + origin.start)
+            cuts.append(span[0] + start)
         depth -= token in (")", "]", "}")
     return [(start + 1, end) for start, end in pairwise(cuts)]
 

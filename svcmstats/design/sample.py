@@ -18,7 +18,7 @@ from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError
 
 
-class Rows:
+class Sample:
     """The rows still in use, and why the others were dropped.
 
     Attributes
@@ -117,3 +117,13 @@ class Rows:
         if given is not None and expression.program is not None:
             labels = labels[given]
         return expression.evaluate(columns, labels, self._among(given))
+
+
+def evaluate_new(
+    table: Table, expressions: Sequence[Expression]
+) -> tuple[dict[str, Evaluated], Bools]:
+    """Evaluate expressions on new rows; also say which rows have all their values."""
+    rows = Sample(table, "drop")
+    rows.read(expressions)
+    results = rows.evaluate(expressions) if len(rows) else {}
+    return results, np.ones(len(table), dtype=bool) if rows.keep is None else rows.keep

@@ -27,14 +27,13 @@ from svcmstats.design.extras import (
     GIVEN_OFFSET,
     Absorbed,
     Extras,
-    evaluate_new,
     find_fitted_exactly,
 )
 from svcmstats.design.formula import Formula, parse
 from svcmstats.design.grouping import code_factor
 from svcmstats.design.identification import check_rank, check_row_count
 from svcmstats.design.partition import repartition
-from svcmstats.design.sample import Rows
+from svcmstats.design.sample import Sample, evaluate_new
 from svcmstats.design.table import Table
 from svcmstats.exceptions import (
     DataError,
@@ -100,7 +99,7 @@ class Source:
             except FormulaError as error:
                 raise formula.error(str(error), code) from None
         self._response = expressions[formula.response]
-        self._build(expressions, Rows(table, self._missing), weights)
+        self._build(expressions, Sample(table, self._missing), weights)
         table.detach(self._copied_columns())
 
     @property
@@ -169,7 +168,7 @@ class Source:
         factors : list of Factor
             For the rows of `source`.
         """
-        rows = Rows(self._table, self._missing, self._keep)
+        rows = Sample(self._table, self._missing, self._keep)
         role = "time" if time else "groups"
         columns = [self._table.read(spec, role, self._keep) for spec in specs]
         for name, values in columns:
@@ -195,7 +194,7 @@ class Source:
         source._drops_zeros = True
         if find_fitted_exactly(self.design.absorbed, self.design.y) is None:
             return source
-        return source._rebuild(Rows(self._table, self._missing, self._keep))
+        return source._rebuild(Sample(self._table, self._missing, self._keep))
 
     def with_varying(self, terms: Sequence[str]) -> Source:
         """Return the model of the same rows in which exactly these terms vary.
@@ -240,7 +239,7 @@ class Source:
         """Collect the arguments of `encode`."""
         return Table(*args, **named)
 
-    def _rebuild(self, rows: Rows) -> Source:
+    def _rebuild(self, rows: Sample) -> Source:
         """Build this copy again, as if only `rows` had ever been there."""
         weights = self.design.weights
         if weights is not None and self._keep is not None:
@@ -257,7 +256,7 @@ class Source:
     def _build(
         self,
         expressions: Mapping[str, Expression],
-        rows: Rows,
+        rows: Sample,
         weights: Any,
         n_singletons: int = 0,
     ) -> None:
@@ -429,7 +428,7 @@ def _read_response(name: str, values: Any) -> Any:
     )
 
 
-def read_weights(spec: Any, rows: Rows) -> Floats:
+def read_weights(spec: Any, rows: Sample) -> Floats:
     """Return a weight for each row of the table; drop rows whose weight is nothing."""
     name, values = rows.table.read(spec, "weights", rows.keep)
     name = name if name == "weights" else f"{name} (the weights)"

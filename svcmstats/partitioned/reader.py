@@ -14,7 +14,7 @@ from svcmstats.design.columns import as_numbers
 from svcmstats.design.design import Design
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Evaluated, Expression
-from svcmstats.design.sample import Rows
+from svcmstats.design.sample import Sample
 from svcmstats.design.source import read_weights
 from svcmstats.design.table import Table
 
@@ -23,7 +23,7 @@ from svcmstats.design.table import Table
 class Usable:
     """The rows of a partition that a model can use, with its expressions' values."""
 
-    rows: Rows
+    rows: Sample
     results: dict[str, Evaluated]
     weights: Floats | None
 
@@ -60,11 +60,15 @@ class Reader:
         names = [n for each in self.expressions.values() for n in each.columns.values()]
         return [n for n in dict.fromkeys([*names, self.weights]) if n is not None]
 
+    def narrow(self, frame: Any) -> Any:
+        """Leave out the columns that are not read, so that no pass loads them."""
+        return frame[[name for name in self.columns if name in frame.columns]]
+
     def read(self, partition: pd.DataFrame) -> Usable | None:
         """Evaluate the expressions; return None if no row can be used."""
         if not len(partition):
             return None
-        rows, weights = Rows(Table(partition), self.missing), None
+        rows, weights = Sample(Table(partition), self.missing), None
         expressions = list(self.expressions.values())
         rows.read(expressions)
         if self.weights is not None and len(rows):

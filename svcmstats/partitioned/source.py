@@ -13,7 +13,7 @@ import pandas as pd
 from svcmstats.design.design import Design, Factor
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Expression
-from svcmstats.design.sample import Rows
+from svcmstats.design.sample import Sample
 from svcmstats.design.source import FormulaSource
 from svcmstats.design.table import Table
 from svcmstats.exceptions import OptionError
@@ -49,9 +49,7 @@ class PartitionedDesign(Design):
                 for f in fields(pilot)
                 if f.name not in _BY_ROW
             },
-            frame=source.frame[
-                [n for n in source.reader.columns if n in source.frame.columns]
-            ],
+            frame=source.reader.narrow(source.frame),
             reader=source.reader,
             encoder=source.encoder,
             pilot=pilot,
@@ -92,7 +90,7 @@ class PartitionedSource(FormulaSource):
     def _build(
         self,
         expressions: Mapping[str, Expression],
-        rows: Rows,
+        rows: Sample,
         weights: Any,
         n_singletons: int = 0,
     ) -> None:
@@ -102,15 +100,13 @@ class PartitionedSource(FormulaSource):
 
     def _survey(self, reader: Reader) -> None:
         fresh = {code: each.forget() for code, each in reader.expressions.items()}
-        frame = self.frame[
-            [name for name in reader.columns if name in self.frame.columns]
-        ]
+        frame = reader.narrow(self.frame)
         self.reader = reader = learn_states(frame, replace(reader, expressions=fresh))
         self._found = Survey.take(frame, reader, self._formula)
         (witnesses,) = self._found.witnesses
         check_row_by_row(reader, witnesses)
         self._table = Table(witnesses)
-        super()._build(reader.expressions, Rows(self._table, "drop"), reader.weights)
+        super()._build(reader.expressions, Sample(self._table, "drop"), reader.weights)
         self._wrap()
 
     def _wrap(self) -> None:
