@@ -2,10 +2,9 @@
 
 from svcmstats import datasets, exceptions
 from svcmstats.model import SVCM, from_formula
-from svcmstats.reporting.comparison import compare
-from svcmstats.results.results import SVCMResults
+from svcmstats.results.comparison import compare
+from svcmstats.results.results import SVCMResults, load
 from svcmstats.results.selection import Selection
-from svcmstats.storage.fits import load
 
 __version__ = "0.1.0"
 

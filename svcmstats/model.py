@@ -15,17 +15,16 @@ from svcmstats.exceptions import (
 )
 from svcmstats.fitting import caveats
 from svcmstats.fitting.options import FitOptions
-from svcmstats.fitting.problem import Problem, sparing_blas
-from svcmstats.keywords import lists_keywords, methods_list_keywords
-from svcmstats.layers.quantiles import doubts
+from svcmstats.fitting.problem import Problem
+from svcmstats.fitting.state import estimate
+from svcmstats.fitting.strength import weak_instruments
 from svcmstats.partitioned.passes import is_dask
 from svcmstats.partitioned.source import PartitionedSource, check_in_memory_only
 from svcmstats.results.results import SVCMResults
-from svcmstats.results.selection import select
-from svcmstats.tidy.first_stage import weak_instruments
+from svcmstats.results.selection import Selection
+from svcmstats.selection.choice import choose
 
 
-@methods_list_keywords
 class SVCM:
     """A semivarying coefficient model, ``y = sum a_l(u) x_l + z'b + e``.
 
@@ -88,12 +87,6 @@ class SVCM:
         )
         self._problem = Problem.from_source(source, family, quantile)
 
-    @classmethod
-    def _from_problem(cls, problem: Problem) -> SVCM:
-        model = cls.__new__(cls)
-        model._problem = problem
-        return model
-
     def __repr__(self) -> str:
         name = self.formula or self.endog_names
         return f"<SVCM {name!r}, {self._problem.design.nobs} rows>"
@@ -114,7 +107,6 @@ class SVCM:
         return list(self._problem.design.constants)
 
     @working("Fitting")
-    @sparing_blas
     def fit(
         self,
         method: str | None = None,
@@ -182,7 +174,7 @@ class SVCM:
         options = FitOptions(
             method, bw, kernel, estimator, widen, lam, knots, smoothing
         )
-        fit = problem.fit(options)
+        state = estimate(problem, options)
         for message in caveats.sparse_data(problem):
             warn(message, SparseDataWarning)
         if (alone := problem.design.n_singletons) > problem.design.nobs:
@@ -191,23 +183,80 @@ class SVCM:
                 f"{problem.design.nobs:,}. Check that absorb names groups of rows.",
                 SparseDataWarning,
             )
-        if not fit.search.converged:
+        if not state.fit.search.converged:
             warn(
                 "The fit did not converge. Try another smoothing=, or give lam."
                 + " The link may not suit the data." * bool(problem.outcome.family),
                 ConvergenceWarning,
             )
-        results = SVCMResults(self, problem, options, fit)
-        for message in weak_instruments(results):
+        for message in weak_instruments(state.design, state.strengths):
             warn(message, WeakInstrumentWarning)
-        for message in doubts(results):
+        for message in state.quantile_doubts():
             warn(message, SparseDataWarning)
-        return results
+        return SVCMResults(self, self._problem, state)
 
-    select = select
+    def select(
+        self,
+        criterion: str | None = None,
+        *,
+        candidates: str = "vc",
+        cov_type: str | None = None,
+        cov_kwds: Mapping[str, Any] | None = None,
+        bw: Any = None,
+        kernel: str = FitOptions.kernel,
+    ) -> Selection:
+        """Choose which coefficients vary, and which are constant.
+
+        Parameters
+        ----------
+        criterion : str, optional
+            ``"robust"``, the default, finds a Bayes factor for each term under
+            `cov_type`. The others assume independent errors and one index: Noh and Van
+            Keilegom's ``"bic"`` and ``"bic_star"``, and reconstructions of the rules
+            that they compare with, ``"simplified_cv"``, ``"modified_cv"`` and
+            ``"shrinkage"``.
+        candidates : {"vc", "all"}
+            Whether only the ``vc`` terms may vary, or every term. A categorical term is
+            chosen as a whole.
+        cov_type, cov_kwds
+            As in `fit`. `Selection.fit` keeps them.
+        bw, kernel
+            As in `fit`, for the criteria other than ``"robust"``, which has no
+            bandwidth.
+
+        Returns
+        -------
+        Selection
+
+        References
+        ----------
+        Noh, H. and Van Keilegom, I. (2012). Efficient model selection in semivarying
+        coefficient models. ISBA Discussion Paper 2012/25.
+
+        Examples
+        --------
+        >>> import svcmstats as svcm
+        >>> data = svcm.datasets.simulate("A", 200, c=2)
+        >>> chosen = svcm.from_formula("y ~ vc(1 + x1 + x2 + x3, u)", data).select()
+        >>> chosen.varying, chosen.formula
+        (['x1'], 'y ~ vc(x1, u) + x2 + x3')
+        >>> list(chosen.fit().params.index)
+        ['Intercept', 'x2', 'x3']
+        """
+        options = FitOptions(bw=bw, kernel=kernel)
+        given = "robust" if criterion is None else criterion
+        return Selection(
+            self, choose(self._problem, given, candidates, options, cov_type, cov_kwds)
+        )
 
 
-@lists_keywords
+def from_problem(problem: Problem, kind: type[SVCM] = SVCM) -> SVCM:
+    """Make the model of a problem that is already checked."""
+    model = kind.__new__(kind)
+    model._problem = problem
+    return model
+
+
 def from_formula(
     formula: str,
     data: Any,
@@ -274,10 +323,10 @@ def from_formula(
         data,
         weights=weights,
         missing=missing,
-        namespace=caller_namespace(2),  # past the check of the keywords
+        namespace=caller_namespace(),
         absorb=absorb,
         endogenous=endogenous,
         instruments=instruments,
         offset=offset,
     )
-    return SVCM._from_problem(Problem.from_source(source, family, quantile))
+    return from_problem(Problem.from_source(source, family, quantile))

@@ -32,7 +32,7 @@ from svcmstats.exceptions import (
     OptionError,
 )
 from svcmstats.fitting.problem import Problem
-from svcmstats.model import SVCM
+from svcmstats.model import from_problem
 
 _SOURCE_KEYWORDS = ("absorb", "endogenous", "instruments", "offset", "missing")
 _FIT_KEYWORDS = (
@@ -171,7 +171,7 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
                 "keep names in a Pipeline, call its set_output(transform='pandas')."
             ) from None
         problem = Problem.from_source(source, self.family, self.quantile)
-        self.results_ = SVCM._from_problem(problem).fit(**self._given(_FIT_KEYWORDS))
+        self.results_ = from_problem(problem).fit(**self._given(_FIT_KEYWORDS))
         return self
 
     def predict(self, X: Any) -> Floats:

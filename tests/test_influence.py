@@ -15,7 +15,7 @@ NOBS = 900
 @pytest.fixture(scope="module", params=["local_linear", "spline"])
 def found(request):
     """Return a curve's influence, and the same as a dense matrix."""
-    fit = svcm.from_formula(FORMULA, sample(NOBS)).fit(request.param)._fit
+    fit = svcm.from_formula(FORMULA, sample(NOBS)).fit(request.param)._state.fit
     influence = curve_estimands(fit, 1, np.linspace(0.1, 0.9, 7)).influence
     features = influence.features
     panel = features.panel.astype(int)

@@ -49,8 +49,8 @@ class ArraySource(Source):
         **keywords: Any,
     ) -> None:
         columns: dict[str, Any] = {}
-        self._names: dict[str, list[str]] = {}
-        self._named: set[str] = set()  # arguments whose columns came with names
+        self.names: dict[str, list[str]] = {}
+        self.named: set[str] = set()  # arguments whose columns came with names
         for argument, values, stem in (
             ("endog", endog, "y"),
             ("exog_varying", exog_varying, "x"),
@@ -63,9 +63,9 @@ class ArraySource(Source):
                     f"{argument} must be one column, but has {len(found)}. For "
                     "several indices, use from_formula."
                 )
-            self._names[argument] = []
+            self.names[argument] = []
             if any(name for name, _ in found):
-                self._named.add(argument)
+                self.named.add(argument)
             for position, (name, column) in enumerate(found, start=1):
                 if name is None and single:
                     name = stem
@@ -75,8 +75,8 @@ class ArraySource(Source):
                 if name in columns:
                     _check_repeat(name, argument, columns[name], column)
                 columns[name] = column
-                self._names[argument].append(name)
-        (response,), varying, constant, (along,) = self._names.values()
+                self.names[argument].append(name)
+        (response,), varying, constant, (along,) = self.names.values()
         terms = [Term((name,), along) for name in varying]
         terms += [Term((name,)) for name in constant]
         if not terms:
@@ -94,7 +94,7 @@ class ArraySource(Source):
                     _check_repeat(name, "index", columns[name], column)
                 columns[name] = column
                 keywords.setdefault(argument, []).append(name)
-        self._names["absorb"] = keywords.get("absorb", [])
+        self.names["absorb"] = keywords.get("absorb", [])
         super().__init__(formula, Table(columns), weights, missing, {}, keywords)
 
     def _new_table(
@@ -106,7 +106,7 @@ class ArraySource(Source):
         if absorb is not None:
             given["absorb"] = absorb
         for argument, values in given.items():
-            names = self._names[argument]
+            names = self.names[argument]
             if len(names) > 1 and np.ndim(values) == 1:
                 values = np.asarray(values)[None]  # a single row
             found = _split(argument, values)
@@ -114,7 +114,7 @@ class ArraySource(Source):
             if all(name in named for name in names) and (names or not found):
                 columns |= {name: named[name] for name in names}
             elif len(found) == len(names) and (
-                argument == "index" or not any(named) or argument not in self._named
+                argument == "index" or not any(named) or argument not in self.named
             ):
                 columns |= {n: c for n, (_, c) in zip(names, found, strict=True)}
             else:

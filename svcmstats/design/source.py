@@ -86,10 +86,10 @@ class Source:
         namespace: Mapping[str, Any],
         keywords: Mapping[str, Any],
     ) -> None:
-        self._formula, self._table = formula, table
+        self._formula, self.table = formula, table
         self.extras = Extras.read(table, **keywords)
-        self._extra_expressions = self.extras.resolve(table, namespace)
-        self._missing = check_choice("missing", missing, ("drop", "raise"))
+        self.extra_expressions = self.extras.resolve(table, namespace)
+        self.missing = check_choice("missing", missing, ("drop", "raise"))
         expressions = {}
         for code in dict.fromkeys(
             [formula.response, *formula.factors, *formula.indices]
@@ -98,8 +98,8 @@ class Source:
                 expressions[code] = Expression.resolve(code, table, namespace)
             except FormulaError as error:
                 raise formula.error(str(error), code) from None
-        self._response = expressions[formula.response]
-        self._build(expressions, Sample(table, self._missing), weights)
+        self.response = expressions[formula.response]
+        self._build(expressions, Sample(table, self.missing), weights)
         table.detach(self._copied_columns())
 
     @property
@@ -121,7 +121,7 @@ class Source:
         try:
             results, complete = evaluate_new(
                 self._new_table(*new_data, **named),
-                [self._extra_expressions[code] for code in codes],
+                [self.extra_expressions[code] for code in codes],
             )
         except DataError as error:
             hint = "To predict at the average fixed effect, pass effects=False."
@@ -140,7 +140,7 @@ class Source:
             extras = Extras.read(table, offset)
             expressions = extras.resolve(table, {})
         else:
-            extras, expressions = self.extras, self._extra_expressions
+            extras, expressions = self.extras, self.extra_expressions
         results, complete = evaluate_new(table, [expressions[str(extras.offset)]])
         values = np.full(len(table), np.nan)
         if results:
@@ -168,12 +168,12 @@ class Source:
         factors : list of Factor
             For the rows of `source`.
         """
-        rows = Sample(self._table, self._missing, self._keep)
+        rows = Sample(self.table, self.missing, self.keep)
         role = "time" if time else "groups"
-        columns = [self._table.read(spec, role, self._keep) for spec in specs]
+        columns = [self.table.read(spec, role, self.keep) for spec in specs]
         for name, values in columns:
             rows.drop_missing(name, values)
-        source = self if rows.keep is self._keep else copy(self)._rebuild(rows)
+        source = self if rows.keep is self.keep else copy(self)._rebuild(rows)
         factors = [code_factor(name, rows.take(v), time) for name, v in columns]
         return source, factors
 
@@ -194,7 +194,7 @@ class Source:
         source._drops_zeros = True
         if find_fitted_exactly(self.design.absorbed, self.design.y) is None:
             return source
-        return source._rebuild(Sample(self._table, self._missing, self._keep))
+        return source._rebuild(Sample(self.table, self.missing, self.keep))
 
     def with_varying(self, terms: Sequence[str]) -> Source:
         """Return the model of the same rows in which exactly these terms vary.
@@ -242,14 +242,14 @@ class Source:
     def _rebuild(self, rows: Sample) -> Source:
         """Build this copy again, as if only `rows` had ever been there."""
         weights = self.design.weights
-        if weights is not None and self._keep is not None:
-            weights = np.zeros(len(self._table))
-            weights[self._keep] = self.design.weights
+        if weights is not None and self.keep is not None:
+            weights = np.zeros(len(self.table))
+            weights[self.keep] = self.design.weights
         expressions = {c: e.forget() for c, e in self.encoder.expressions.items()}
-        self._extra_expressions = {
-            code: each.forget() for code, each in self._extra_expressions.items()
+        self.extra_expressions = {
+            code: each.forget() for code, each in self.extra_expressions.items()
         }
-        expressions[self._response.code] = self._response
+        expressions[self.response.code] = self.response
         self._build(expressions, rows, weights, self.design.n_singletons)
         return self
 
@@ -262,7 +262,7 @@ class Source:
     ) -> None:
         """Evaluate, code and check the model on those of `rows` that can be used."""
         name = self._formula.response
-        expressions = {**self._extra_expressions, **expressions}
+        expressions = {**self.extra_expressions, **expressions}
         rows.read(list(expressions.values()))
         if weights is not None:
             weights = read_weights(weights, rows)
@@ -273,16 +273,16 @@ class Source:
         counts = results[name].values if self._drops_zeros else None
         if (alone := find_fitted_exactly(factors, counts)) is not None:
             # Their effects fit them exactly, so they would only inflate the counts.
-            dropped = np.zeros(len(self._table), dtype=bool)
+            dropped = np.zeros(len(self.table), dtype=bool)
             dropped[rows.take(np.arange(len(dropped)))[alone]] = True
             rows.drop(dropped, "a fixed effect alone fits the response")
             rows.check_any_left()
             n_singletons += int(alone.sum())
             results = rows.evaluate(list(expressions.values()))
             factors = self._code_absorbed(results)
-        self._extra_expressions = {
+        self.extra_expressions = {
             code: replace(each, states=results[code].states)
-            for code, each in self._extra_expressions.items()
+            for code, each in self.extra_expressions.items()
         }
         y = _read_response(name, results[name].values)
         if y.ndim != 1 or results[name].declared:
@@ -291,7 +291,7 @@ class Source:
         self.encoder, values = Encoder.learn(self._formula, expressions, results)
         fields = _describe(self.encoder, len(y))
         x, z, u = self.encoder.matrices(values, results, len(y))
-        self._keep = rows.keep
+        self.keep = rows.keep
         self.design = Design(
             y=y.astype(float),
             x=x,
@@ -299,8 +299,8 @@ class Source:
             u=u,
             weights=None if weights is None else rows.take(weights).astype(float),
             response=name,
-            row_labels=rows.take(self._table.labels),
-            n_dropped=len(self._table) - len(y) - n_singletons,
+            row_labels=rows.take(self.table.labels),
+            n_dropped=len(self.table) - len(y) - n_singletons,
             n_singletons=n_singletons,
             absorbed=tuple(factors),
             offset=self.extras.offset_values(results),
@@ -340,7 +340,7 @@ class Source:
 
     def _copied_columns(self) -> dict[str, Floats]:
         """Find the data's columns of floats that the design holds unchanged."""
-        if self._keep is not None:
+        if self.keep is not None:
             return {}
         design = self.design
         names = [
@@ -349,7 +349,7 @@ class Source:
             *design.constants,
         ]
         rows = dict(zip(names, [design.y, *design.x, *design.z], strict=True))
-        used = (self._response, *self.encoder.expressions.values())
+        used = (self.response, *self.encoder.expressions.values())
         return {
             e.code: rows[e.code] for e in used if e.program is None and e.code in rows
         }

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property, partial, wraps
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -33,24 +33,25 @@ from svcmstats.kernel.effects_search import cross_validate
 from svcmstats.kernel.engine import KernelFit, fit_kernel
 from svcmstats.kernel.estimators import ESTIMATORS
 from svcmstats.kernel.windows import KERNELS, Bandwidth
-from svcmstats.keywords import F
 from svcmstats.layers.outcome import Outcome
 from svcmstats.layers.stack import Layers
 from svcmstats.spline.engine import SplineFit, SplineOptions, fit_spline
 from svcmstats.spline.search import NAMES
 from svcmstats.spline.unequal import resmooth
 
+F = TypeVar("F", bound=Callable[..., Any])
+
 FEW_TO_VALIDATE = 50
 
 
-def sparing_blas(method: F) -> F:
-    """Run a method of a model or its results with the BLAS threads that it can use."""
+def sparing_blas(function: F) -> F:
+    """Limit BLAS's threads by the ``design`` of a function's first argument."""
 
-    @wraps(method)
-    def run(self: Any, *args: Any, **keywords: Any) -> Any:
-        design = self._problem.design
+    @wraps(function)
+    def run(first: Any, *args: Any, **keywords: Any) -> Any:
+        design = first.design
         with blas_for(50 * len(design.curves) + len(design.constants)):
-            return method(self, *args, **keywords)
+            return function(first, *args, **keywords)
 
     return cast(F, run)
 
@@ -66,11 +67,14 @@ class Problem:
         With its groups in the design's order.
     outcome : Outcome
         The family or quantile.
+    layers : Layers
+        The fixed effects, instruments or loss that stand before least squares.
     """
 
     source: Source
     assumed: ErrorModel
-    outcome: Outcome = field(default_factory=Outcome)
+    outcome: Outcome
+    layers: Layers
 
     @classmethod
     def from_source(
@@ -81,9 +85,14 @@ class Problem:
         check_features(source.design, outcome)
         if outcome.family and source.design.absorbed:
             source = source.without_zero_levels()
-        problem = cls(*read_errors(source, None, None), outcome)
-        problem.layers.check()
-        return problem
+        return cls.checked(*read_errors(source, None, None), outcome)
+
+    @classmethod
+    def checked(cls, source: Source, assumed: ErrorModel, outcome: Outcome) -> Problem:
+        """Build the layers, and refuse a model that they cannot fit."""
+        layers = Layers(source.design, outcome)
+        layers.check()
+        return cls(source, assumed, outcome, layers)
 
     def with_errors(
         self, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
@@ -92,19 +101,18 @@ class Problem:
         if cov_type is None and not cov_kwds:
             return self
         source, assumed = read_errors(self.source, cov_type, cov_kwds)
-        problem = replace(self, source=source, assumed=assumed)
         if source is self.source:
-            vars(problem)["layers"] = self.layers
-        else:
-            problem.layers.check()
-        return problem
+            return replace(self, assumed=assumed)
+        return self.checked(source, assumed, self.outcome)
 
     def with_varying(self, terms: Sequence[str]) -> Problem:
         """Let exactly these terms vary, on the same rows and with the same errors."""
         source = self.source.with_varying(terms)
         if source is self.source:
             return self
-        problem = replace(self, source=source)
+        problem = replace(
+            self, source=source, layers=Layers(source.design, self.outcome)
+        )
         if not set(source.design.curves) <= set(self.design.curves):
             problem.layers.check()
         return problem
@@ -113,11 +121,6 @@ class Problem:
     def design(self) -> Design:
         """The model's numbers."""
         return self.source.design
-
-    @cached_property
-    def layers(self) -> Layers:
-        """The fixed effects, instruments or loss that stand before least squares."""
-        return Layers(self.design, self.outcome)
 
     @property
     def rows(self) -> Rows:

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
@@ -23,9 +22,6 @@ from svcmstats.layers.reweighted import Loss, Reweighted
 from svcmstats.spline.engine import finish
 from svcmstats.spline.regression import Chooser, Regression, Smoothed
 from svcmstats.spline.system import System
-
-if TYPE_CHECKING:
-    from svcmstats.results.results import SVCMResults
 
 # The width of the loss's kernel, relative to that of the density's.
 NARROW = 0.05
@@ -85,19 +81,17 @@ def check_tail(design: Design, quantile: float) -> None:
         )
 
 
-def doubts(results: SVCMResults) -> list[str]:
+def doubts(design: Design, quantile: float, fitted: Floats) -> list[str]:
     """Say if a thin tail or tied responses undermine a quantile fit's errors."""
-    design, messages = results._design, list[str]()
-    if results.quantile is None:
-        return messages
-    beyond, parameters = _tail(design, results.quantile)
+    messages = []
+    beyond, parameters = _tail(design, quantile)
     if beyond < THIN_TAIL * parameters:
         messages.append(
-            f"Only about {beyond:.0f} rows lie beyond quantile {results.quantile:g}, "
+            f"Only about {beyond:.0f} rows lie beyond quantile {quantile:g}, "
             f"for at least {parameters} parameters. The intervals may be too narrow."
         )
     size = design.nobs // 5
-    near = design.y[np.argpartition(np.abs(design.y - results._fitted), size)[:size]]
+    near = design.y[np.argpartition(np.abs(design.y - fitted), size)[:size]]
     if size >= 10 and (distinct := len(np.unique(near))) <= min(size / 5, 10):
         messages.append(
             f"Near the fitted quantile, {design.response} has only "

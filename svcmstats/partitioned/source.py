@@ -96,7 +96,7 @@ class PartitionedSource(FormulaSource):
     ) -> None:
         if weights is not None:
             weights = self._column(weights, "weights")
-        self._survey(Reader(dict(expressions), weights, self._missing))
+        self._survey(Reader(dict(expressions), weights, self.missing))
 
     def _survey(self, reader: Reader) -> None:
         fresh = {code: each.forget() for code, each in reader.expressions.items()}
@@ -105,8 +105,8 @@ class PartitionedSource(FormulaSource):
         self._found = Survey.take(frame, reader, self._formula)
         (witnesses,) = self._found.witnesses
         check_row_by_row(reader, witnesses)
-        self._table = Table(witnesses)
-        super()._build(reader.expressions, Sample(self._table, "drop"), reader.weights)
+        self.table = Table(witnesses)
+        super()._build(reader.expressions, Sample(self.table, "drop"), reader.weights)
         self._wrap()
 
     def _wrap(self) -> None:

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from svcmstats._types import Floats
+from svcmstats._types import Terms
 from svcmstats.exceptions import OptionError
-from svcmstats.fitting.options import check_count
-from svcmstats.keywords import lists_keywords
+from svcmstats.fitting.state import Fitted
 from svcmstats.reporting.cells import number, readable
+from svcmstats.reporting.curve_plot import Look, Scale
 from svcmstats.reporting.overlay import overlay
 from svcmstats.reporting.summary import model_facts
-from svcmstats.reporting.tables import Row, Table, write_csv
+from svcmstats.reporting.tables import Grid, Row, write_csv
+from svcmstats.tidy import constants
+from svcmstats.tidy.curves import average_effects
+from svcmstats.tidy.measures import Measures
+from svcmstats.tidy.tests import curve_tests
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -39,80 +43,6 @@ _STATISTICS = {
 }
 
 
-@lists_keywords
-def compare(
-    results: Iterable[Any] | Mapping[str, Any],
-    names: Sequence[str] | None = None,
-    *,
-    terms: Sequence[str] | None = None,
-    labels: Mapping[str, str] | None = None,
-    digits: int = 3,
-    stars: bool = True,
-    extra: Mapping[str, Sequence[Any]] | None = None,
-) -> Comparison:
-    """Set fits side by side, as in a journal's table.
-
-    A curve's average over the sample stands in the row of its regressor, above its
-    standard error and the p-value of the test that it is constant.
-
-    Parameters
-    ----------
-    results : sequence, or mapping from name to results
-        Results of this package or of statsmodels.
-    names : sequence of str, optional
-        The columns' headings. The default is (1), (2), ...
-    terms : sequence of str, optional
-        The regressors to show, in order. The default is all of them.
-    labels : mapping, optional
-        Words to show for columns or terms, such as ``{"RM": "Rooms"}``.
-    digits : int
-        Decimals. A row whose numbers are too small for them gets more.
-    stars : bool
-        Mark p-values below 0.1, 0.05 and 0.01.
-    extra : mapping, optional
-        Further rows for the foot of the table, each with a value for each fit.
-
-    Returns
-    -------
-    Comparison
-
-    Examples
-    --------
-    >>> import svcmstats as svcm
-    >>> import statsmodels.formula.api as smf
-    >>> boston = svcm.datasets.boston.load()
-    >>> ols = smf.ols("MEDV ~ RM + LSTAT", boston).fit()
-    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT)", boston).fit()
-    >>> table = svcm.compare({"OLS": ols, "Varying": res})
-    >>> table.to_frame().query("term == 'RM'").model.tolist()
-    ['OLS', 'Varying']
-    """
-    if isinstance(results, Mapping):
-        if names is not None:
-            raise OptionError("Give names as the mapping's keys or as names, not both.")
-        names, results = list(results), results.values()
-    fits = list(results) if isinstance(results, Iterable) else [results]
-    if not fits:
-        raise OptionError("compare needs at least one fitted model.")
-    for position, fit in enumerate(fits, 1):
-        if not all(hasattr(fit, name) for name in ("params", "bse", "pvalues")):
-            raise TypeError(
-                f"Item {position} is a {type(fit).__name__}, not a fitted model. Pass "
-                "what .fit() returns, from svcmstats or statsmodels."
-            )
-    names = [f"({i + 1})" for i in range(len(fits))] if names is None else _list(names)
-    if not len(names) == len(set(names)) == len(fits):
-        raise OptionError(f"names must hold {len(fits)} different names, one a fit.")
-    for label, values in (extra or {}).items():
-        if np.ndim(values) != 1 or len(values) != len(fits):
-            raise OptionError(
-                f"extra[{label!r}] must hold {len(fits)} values, one a fit."
-            )
-    digits = check_count("digits", digits, 0, 12)
-    named = dict(zip(names, fits, strict=True))
-    return Comparison(named, terms, labels or {}, digits, stars, extra or {})
-
-
 class Comparison:
     """The table that `compare` makes. Print it, export it or plot it.
 
@@ -124,7 +54,8 @@ class Comparison:
 
     def __init__(
         self,
-        results: dict[str, Any],
+        results: Mapping[str, Any],
+        fits: Mapping[str, Any],
         terms: Sequence[str] | None,
         labels: Mapping[str, str],
         digits: int,
@@ -132,13 +63,12 @@ class Comparison:
         extra: Mapping[str, Sequence[Any]],
     ) -> None:
         self.results, self._labels, self._extra = results, dict(labels), dict(extra)
-        self._digits, self._stars = digits, stars
-        rows = [
-            [name, *row] for name, fit in results.items() for row in _estimates(fit)
-        ]
+        # The same fits, with a `Fitted` for each of this package's.
+        self._fits, self._digits, self._stars = fits, digits, stars
+        rows = [[name, *row] for name, fit in fits.items() for row in _estimates(fit)]
         self._frame = pd.DataFrame(rows, columns=_COLUMNS)
         known = list(dict.fromkeys(self._frame.term))
-        self._terms = known if terms is None else _list(terms)
+        self._terms = known if terms is None else as_names(terms)
         if unknown := [term for term in self._terms if term not in known]:
             raise OptionError(f"No fit has {unknown[0]!r}. Choose terms from {known}.")
 
@@ -176,12 +106,12 @@ class Comparison:
 
     def plot(
         self,
-        terms: str | Sequence[str] | None = None,
+        terms: Terms = None,
         *,
         band: str | None = "pointwise",
         alpha: float = 0.05,
         distribution: bool = True,
-        original_scale: bool | Callable[[Floats], Floats] = False,
+        original_scale: Scale = False,
         labels: Mapping[str, str] | None = None,
         legend: bool = True,
         ax: Any = None,
@@ -190,28 +120,19 @@ class Comparison:
     ) -> Figure:
         """Overlay the fits' curves, with a level line where a fit has a constant.
 
-        The parameters are those of `SVCMResults.plot`, with one kind of `band` at most.
+        The parameters are those of a fit's ``plot``, with one kind of `band` at most.
         """
         frame = self.to_frame() if terms is None else self._frame
-        return overlay(
-            self.results,
-            frame,
-            terms,
-            band=band,
-            alpha=alpha,
-            distribution=distribution,
-            original_scale=original_scale,
-            labels=self._labels | dict(labels or {}),
-            legend=legend,
-            layout=(ax, ncols, figsize),
-        )
+        labels = self._labels | dict(labels or {})
+        look = Look(original_scale, labels, legend, ax, ncols, figsize, distribution)
+        return overlay(self._fits, frame, terms, band, alpha, look)
 
     @cached_property
     def _summary(self) -> Summary:
         from svcmstats.reporting.document import Summary
 
         body = [row for term in self._terms for row in self._term_rows(term)]
-        facts = [_facts(fit, self._labels) for fit in self.results.values()]
+        facts = [_facts(fit, self._labels) for fit in self._fits.values()]
         order = dict.fromkeys(k for each in sorted(facts, key=len)[::-1] for k in each)
         foot = [
             [label, *(each.get(label, "") for each in facts)]
@@ -227,7 +148,7 @@ class Comparison:
         if self._stars:
             notes.append("* p<0.1, ** p<0.05, *** p<0.01.")
         header = ["", *self.results]
-        table = Table(header, body + foot, align="lc", rules=[len(body)], fill=False)
+        table = Grid(header, body + foot, align="lc", rules=[len(body)], fill=False)
         return Summary([table], notes, numbered=False)
 
     def _term_rows(self, term: str) -> list[Row]:
@@ -254,7 +175,8 @@ class Comparison:
         return "" if value is None else str(value)
 
 
-def _list(names: Sequence[str]) -> list[str]:
+def as_names(names: Sequence[str]) -> list[str]:
+    """List one name or several, as text."""
     return [names] if isinstance(names, str) else [str(name) for name in names]
 
 
@@ -268,21 +190,27 @@ def _precision(estimates: Any, errors: Any, digits: int) -> str:
 
 def _estimates(fit: Any) -> list[list[Any]]:
     """Return a row of `_COLUMNS`, less the first, for each coefficient of a fit."""
-    if np.ndim(fit.params) != 1:
-        raise OptionError("compare takes models with one equation.")
     rows = []
-    if hasattr(fit, "test_curves"):
-        design, averages = fit._design, fit.average_effects()
+    if isinstance(fit, Fitted):
+        design, averages = fit.design, average_effects(fit)
         values = averages[["estimate", "se", "pvalue"]].assign(
-            p=fit.test_curves().pvalue
+            p=curve_tests(fit).pvalue
         )
         for curve, row in zip(design.curves, values.to_numpy(), strict=True):
             if curve.centred:  # Its average is zero by construction.
                 row = [np.nan, np.nan, np.nan, row[3]]
             term = curve.label if curve.centred else curve.regressor
             rows.append([term, design.indices[curve.index].name, *row])
-    names = fit.params.index if hasattr(fit.params, "index") else fit.model.exog_names
-    for name, *row in zip(names, fit.params, fit.bse, fit.pvalues, strict=True):
+        names, found = design.constants, constants.estimates(fit)
+        columns = found["estimate"], found["se"], found["pvalue"]
+    elif np.ndim(fit.params) != 1:
+        raise OptionError("compare takes models with one equation.")
+    else:
+        names = (
+            fit.params.index if hasattr(fit.params, "index") else fit.model.exog_names
+        )
+        columns = fit.params, fit.bse, fit.pvalues
+    for name, *row in zip(names, *columns, strict=True):
         # statsmodels' add_constant gives the intercept another name.
         rows.append(["Intercept" if name == "const" else str(name), "", *row, np.nan])
     return rows
@@ -290,12 +218,13 @@ def _estimates(fit: Any) -> list[list[Any]]:
 
 def _facts(fit: Any, labels: Mapping[str, str]) -> dict[str, str]:
     """Describe one fit for the foot of the table."""
-    if hasattr(fit, "test_curves"):
+    if isinstance(fit, Fitted):
         facts = {k: v for k, v in model_facts(fit) if k not in _LEFT_OUT}
-        if facts.get("Estimator") == "profile":  # the usual one
+        if fit.kernel_fit and fit.kernel_fit.estimator == "profile":  # the usual one
             del facts["Estimator"]
-        if indices := fit._design.indices:
+        if indices := fit.design.indices:
             facts["Varies with"] = ", ".join(readable(i.name, labels) for i in indices)
+        fit = Measures(fit)
     else:
         model = getattr(fit, "model", fit)
         facts = {

@@ -3,21 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from svcmstats._types import Bools, Floats
+from svcmstats._types import Bools, Floats, Terms
 from svcmstats.core.progress import working
 from svcmstats.design import Curve, Design
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting import caveats
 from svcmstats.fitting.options import FitOptions, check_alpha, find_curves
+from svcmstats.fitting.state import Fitted
+from svcmstats.fitting.strength import WEAK, weak_stretches
 from svcmstats.inference.bands import default_grid
 from svcmstats.inference.effects import constant_estimands
 from svcmstats.reporting.cells import readable
-from svcmstats.tidy.first_stage import WEAK, weak_stretches
+from svcmstats.tidy.curves import curves
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -25,7 +27,6 @@ if TYPE_CHECKING:
 
     from svcmstats.reporting.canvas import Canvas
     from svcmstats.reporting.index_axis import IndexAxis
-    from svcmstats.results.results import SVCMResults
 
 BANDS = {
     "both": ("simultaneous", "pointwise"),
@@ -33,92 +34,75 @@ BANDS = {
     "simultaneous": ("simultaneous",),
     "none": (),
 }
+Scale = bool | Callable[[Floats], Floats]
+
+
+class Look(NamedTuple):
+    """The options that all plots of a fit share."""
+
+    original_scale: Scale = False
+    labels: Mapping[str, str] | None = None
+    legend: bool = True
+    ax: Any = None
+    ncols: int | None = None
+    figsize: tuple[float, float] | None = None
+    distribution: bool = True
+
+    def page(self, panels: int) -> Canvas:
+        """Lay out so many panels."""
+        from svcmstats.reporting.canvas import Canvas
+
+        return Canvas.make(panels, self.ax, self.ncols, self.figsize)
+
+    def axis(self, state: Fitted, index: int) -> IndexAxis:
+        """Return the horizontal axis of an index."""
+        from svcmstats.reporting.index_axis import IndexAxis
+
+        along, spread = state.design.indices[index], state.fit.rows.spreads[index]
+        return IndexAxis.make(along, spread, self.original_scale, self.labels)
 
 
 @working("Plotting")
 def plot(
-    self: SVCMResults,
-    terms: str | Sequence[str] | None = None,
-    *,
+    state: Fitted,
+    look: Look,
+    terms: Terms = None,
     band: str | None = "both",
     alpha: float = 0.05,
     deriv: int = 0,
     at: Any = None,
     constant: bool = True,
-    distribution: bool = True,
-    original_scale: bool | Callable[[Floats], Floats] = False,
-    labels: Mapping[str, str] | None = None,
-    legend: bool = True,
-    ax: Any = None,
-    ncols: int | None = None,
-    figsize: tuple[float, float] | None = None,
 ) -> Figure:
-    """Plot each varying coefficient against its index, in the current style.
-
-    Parameters
-    ----------
-    terms : str or sequence of str, optional
-        The curves to draw, a panel each. The default is all of them.
-    band : {"both", "pointwise", "simultaneous", None}
-    alpha, deriv, at
-        As in `curves`. An index with at most 8 values is drawn as points at those.
-    constant : bool
-        Draw the estimate from the same model with every coefficient constant.
-    distribution : bool
-        Draw a histogram of the index along the axis.
-    original_scale : bool or callable
-        Show an index such as ``np.log(income)`` in the units of ``income``. For
-        transforms other than roots and logarithms, give the inverse function.
-    labels : mapping, optional
-        Words to show for columns or terms, such as ``{"RM": "rooms"}``.
-    legend : bool
-    ax : Axes, array of Axes or Figure, optional
-        An Axes for each curve, or an empty figure or subfigure to fill.
-    ncols : int, optional
-    figsize : (float, float), optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-
-    Examples
-    --------
-    >>> import svcmstats as svcm
-    >>> boston = svcm.datasets.boston.load()
-    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, np.log(LSTAT))", boston).fit()
-    >>> figure = res.plot(original_scale=True, labels={"RM": "rooms"})
-    >>> figure.axes[1].get_ylabel(), figure.axes[1].get_xlabel()
-    ('Coefficient on rooms', 'LSTAT')
-    """
+    """Draw each curve in a panel, with its bands."""
     from svcmstats.reporting import canvas
 
     kinds = read_band(band, alpha)
-    chosen = choose_curves(self._design, terms)
-    axes = [index_axis(self, c, original_scale, labels) for c in chosen]
+    chosen = choose_curves(state.design, terms)
+    axes = [index_axis(state, c, look) for c in chosen]
     # Tables come first, so that a bad option leaves no empty figure open.
     tables = [
         [
-            curve_table(self, c, axis, at, alpha=alpha, band=kind, deriv=deriv)
+            curve_table(state, c, axis, at, alpha=alpha, band=kind, deriv=deriv)
             for kind in kinds or ["pointwise"]
         ]
         for c, axis in zip(chosen, axes, strict=True)
     ]
-    constants = constant_estimates(self) if constant and not deriv else {}
-    page = canvas.Canvas.make(len(chosen), ax, ncols, figsize)
+    constants = constant_estimates(state) if constant and not deriv else {}
+    page = look.page(len(chosen))
     for panel, position, axis, found in zip(
         page.axes, chosen, axes, tables, strict=True
     ):
-        curve, points = self._design.curves[position], axis.discrete and at is None
+        curve, points = state.design.curves[position], axis.discrete and at is None
         low, high = draw_estimate(page, panel, found, kinds, alpha, points)
         if curve.regressor in constants and not curve.centred:
             level = constants[curve.regressor]
             line = panel.axhline(level, color=canvas.ink(), linestyle="--", linewidth=1)
             page.note("Constant estimate", line)
             low, high = min(low, level), max(high, level)
-        canvas.set_view(panel, low, high, distribution)
-        page.set_ylabel(panel, curve_title(curve, labels, deriv))
-        finish_panel(page, panel, self, position, axis, found[0].x, distribution)
-    return page.finish(legend)
+        canvas.set_view(panel, low, high, look.distribution)
+        page.set_ylabel(panel, curve_title(curve, look.labels, deriv))
+        finish_panel(page, panel, state, position, axis, found[0].x, look.distribution)
+    return page.finish(look.legend)
 
 
 def read_band(band: str | None, alpha: float) -> tuple[str, ...]:
@@ -127,7 +111,7 @@ def read_band(band: str | None, alpha: float) -> tuple[str, ...]:
     return BANDS[check_choice("band", "none" if band is None else band, tuple(BANDS))]
 
 
-def choose_curves(design: Design, terms: str | Sequence[str] | None) -> list[int]:
+def choose_curves(design: Design, terms: Terms) -> list[int]:
     """Return the positions of the curves to draw, of which there must be some."""
     if not (chosen := find_curves(design, terms)):
         raise OptionError(
@@ -137,37 +121,26 @@ def choose_curves(design: Design, terms: str | Sequence[str] | None) -> list[int
     return chosen
 
 
-def index_axis(
-    results: SVCMResults,
-    curve: int,
-    original_scale: bool | Callable[[Floats], Floats] = False,
-    labels: Mapping[str, str] | None = None,
-) -> IndexAxis:
+def index_axis(state: Fitted, curve: int, look: Look) -> IndexAxis:
     """Return the horizontal axis of a curve."""
-    from svcmstats.reporting.index_axis import IndexAxis
-
-    index = results._design.curves[curve].index
-    spread = results._fit.rows.spreads[index]
-    return IndexAxis.make(
-        results._design.indices[index], spread, original_scale, labels
-    )
+    return look.axis(state, state.design.curves[curve].index)
 
 
 def curve_table(
-    results: SVCMResults, curve: int, axis: IndexAxis, at: Any = None, **options: Any
+    state: Fitted, curve: int, axis: IndexAxis, at: Any = None, **options: Any
 ) -> pd.DataFrame:
     """Return a curve's tidy table in order, with its positions on the axis as ``x``.
 
     Unless `at` asks for them, the values inside a gap in the index are left blank.
     """
-    found, blank = results._design.curves[curve], None
+    found, blank = state.design.curves[curve], None
     if at is None and axis.discrete:
         at = axis.index.from_unit(axis.spread.distinct)
-    elif at is None and (gaps := caveats.gaps(results._problem, found.index)):
-        grid = np.union1d(default_grid(results._fit, curve), np.ravel(gaps))
+    elif at is None and (gaps := caveats.gaps(state.problem, found.index)):
+        grid = np.union1d(default_grid(state.fit, curve), np.ravel(gaps))
         blank = np.any([(grid > low) & (grid < high) for low, high in gaps], axis=0)
         at = axis.index.from_unit(grid)
-    table = results.curves(found.label, at, **options)
+    table = curves(state, found.label, at, **options)
     if blank is not None:
         table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
     return table.assign(x=axis.place(table["at"])).sort_values("x")
@@ -181,9 +154,9 @@ def curve_title(curve: Curve, labels: Mapping[str, str] | None, deriv: int = 0) 
     return f"Slope of {title[0].lower()}{title[1:]}" if deriv else title
 
 
-def constant_estimates(results: SVCMResults) -> dict[str, float]:
+def constant_estimates(state: Fitted) -> dict[str, float]:
     """Fit the same rows, with the same weights, holding every coefficient constant."""
-    problem = results._problem.with_varying([])
+    problem = state.problem.with_varying([])
     values = constant_estimands(problem.fit(FitOptions())).value
     return dict(zip(problem.design.constants, values, strict=True))
 
@@ -266,19 +239,19 @@ def _to_neighbours(axis: IndexAxis, low: float, high: float) -> Floats:
 def finish_panel(
     page: Canvas,
     ax: Axes,
-    results: SVCMResults,
+    state: Fitted,
     curve: int,
     axis: IndexAxis,
     shown: Any,
     distribution: bool,
 ) -> None:
     """Show where the data lie and where they are silent, and label the axis."""
-    problem, index = results._problem, results._design.curves[curve].index
+    problem, index = state.problem, state.design.curves[curve].index
     gaps = [] if axis.discrete else caveats.gaps(problem, index)
     page.shade(ax, map(axis.place_unit, gaps), "No data")
     unknown = problem.support.stretches(curve)
     page.shade(ax, map(axis.place_unit, unknown), "Not identified", "xxx")
-    weak = weak_stretches(results._strengths.get(curve, []))
+    weak = weak_stretches(state.strengths.get(curve, []))
     spans = (axis.place_unit(_to_neighbours(axis, *each[:2])) for each in weak)
     page.shade(ax, spans, f"Weak instruments (F < {WEAK:g})", "\\\\")
     if distribution:

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
-from svcmstats._types import Floats, Ints
+from svcmstats._types import Floats, Ints, Terms
+from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import curve_plot
 from svcmstats.reporting.cells import readable
+from svcmstats.reporting.curve_plot import Look
 from svcmstats.reporting.sensitivity import criterion_profile, neighbours
+from svcmstats.tidy.measures import Measures
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,64 +21,33 @@ if TYPE_CHECKING:
 
     from svcmstats.core.groups import Groups
     from svcmstats.reporting.canvas import Canvas
-    from svcmstats.results.results import SVCMResults
 
 # Past this many rows a scatter shows an even sample, and the most extreme rows.
 MOST_POINTS, EXTREMES = 3000, 50
 _RESIDUAL = "Standardised residual"
 
 
-def plot_diagnostics(
-    self: SVCMResults,
-    *,
-    original_scale: bool | Callable[[Floats], Floats] = False,
-    labels: Mapping[str, str] | None = None,
-    legend: bool = True,
-    ax: Any = None,
-    ncols: int | None = None,
-    figsize: tuple[float, float] | None = None,
-) -> Figure:
-    """Plot the standardised residuals, to check the model's form and its errors.
-
-    The panels show them against the fitted values and each index, their size against
-    the fitted values, their normal quantiles, their leverage, and under HAC errors
-    their autocorrelation. The parameters are those of `plot`.
-
-    A family has Pearson residuals, and no normal quantiles. A quantile fit shows only
-    whether the right share of rows lies below it, so it has no sizes either.
-
-    Examples
-    --------
-    >>> import svcmstats as svcm
-    >>> boston = svcm.datasets.boston.load()
-    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT)", boston).fit()
-    >>> len(res.plot_diagnostics().axes)
-    5
-    """
+def plot_diagnostics(state: Fitted, look: Look) -> Figure:
+    """Draw the standardised residuals against whatever might explain them."""
     from svcmstats.reporting import canvas
-    from svcmstats.reporting.index_axis import IndexAxis
 
-    fit, errors = self._fit, self._sandwich.errors
+    fit, errors, measures = state.fit, state.sandwich.errors, Measures(state)
+    has_lags = errors.maxlags is not None
     variances = fit.scale * (1 - fit.leverage).clip(1e-8)
     residuals = fit.residuals / np.sqrt(variances.clip(1e-24))
-    if self.family is not None:
-        residuals = self.resid_pearson.to_numpy()[fit.rows.order]
-        residuals = residuals / np.sqrt(self.scale * (1 - fit.leverage).clip(1e-8))
-    if (quantile := self.quantile) is not None:
+    if state.family is not None:
+        residuals = measures.resid_pearson.to_numpy()[fit.rows.order]
+        residuals = residuals / np.sqrt(measures.scale * (1 - fit.leverage).clip(1e-8))
+    if (quantile := state.quantile) is not None:
         residuals = (quantile - (residuals < 0)) / np.sqrt(quantile * (1 - quantile))
-    has_sizes, is_normal = quantile is None, self._problem.outcome.is_linear
-    fitted = self.fittedvalues.to_numpy()[fit.rows.order]
-    shown, thinned = _sample(np.abs(residuals), fit.leverage), self.nobs > MOST_POINTS
-    axes = [
-        IndexAxis.make(index, spread, original_scale, labels)
-        for index, spread in zip(self._design.indices, fit.rows.spreads, strict=False)
-    ]
-    page = canvas.Canvas.make(
-        2 + has_sizes + is_normal + len(axes) + (errors.kind == "HAC"),
-        ax,
-        ncols,
-        figsize,
+    has_sizes, is_normal = quantile is None, state.problem.outcome.is_linear
+    fitted = measures.fittedvalues.to_numpy()[fit.rows.order]
+    shown, thinned = (
+        _sample(np.abs(residuals), fit.leverage),
+        measures.nobs > MOST_POINTS,
     )
+    axes = [look.axis(state, i) for i in range(len(state.design.indices))]
+    page = look.page(2 + has_sizes + is_normal + len(axes) + has_lags)
     panels = iter(page.axes)
 
     def scatter(x: Floats, y: Floats, xlabel: str, ylabel: str = _RESIDUAL) -> Axes:
@@ -84,9 +55,9 @@ def plot_diagnostics(
         grey = canvas.tint(panel, canvas.ink(), 0.45)
         size = 3.0 if len(x) < 1000 else 1.8
         even = slice(MOST_POINTS)
-        look = {"ms": size, "mew": 0, "color": grey, "rasterized": len(x) > 1000}
-        dots = panel.plot(x[even], y[even], "o", **look)
-        sampled = f"{MOST_POINTS:,} of {self.nobs:,} rows"
+        style = {"ms": size, "mew": 0, "color": grey, "rasterized": len(x) > 1000}
+        dots = panel.plot(x[even], y[even], "o", **style)
+        sampled = f"{MOST_POINTS:,} of {measures.nobs:,} rows"
         page.note(sampled if thinned else "Rows", dots[0])
         if thinned:  # Marked apart, or they would pass for a cluster in the sample.
             rest = slice(MOST_POINTS, None)
@@ -97,7 +68,7 @@ def plot_diagnostics(
             panel.axhline(0, color=canvas.ink(), linewidth=0.6)
         return panel
 
-    name = f"Fitted {readable(self._design.response, labels)}"
+    name = f"Fitted {readable(state.design.response, look.labels)}"
     panel = scatter(fitted[shown], residuals[shown], name)
     _draw_means(page, panel, *_binned_means(fitted, residuals))
     for axis, u in zip(axes, fit.rows.u, strict=False):
@@ -112,46 +83,23 @@ def plot_diagnostics(
     if is_normal:
         ordered = np.sort(residuals)
         ranks = _sample(ordered, -ordered)
-        normal = special.ndtri((ranks + 0.5) / self.nobs)
+        normal = special.ndtri((ranks + 0.5) / measures.nobs)
         panel = scatter(normal, ordered[ranks], "Normal quantile")
         panel.axline((0, 0), slope=1, color=canvas.ink(), linestyle="--", linewidth=1)
     scatter(fit.leverage[shown], residuals[shown], "Leverage")
-    if errors.kind == "HAC":
+    if has_lags:
         _draw_autocorrelation(next(panels), errors.groups[0], residuals, errors.maxlags)
-    return page.finish(legend)
+    return page.finish(look.legend)
 
 
-def plot_smoothing(
-    self: SVCMResults,
-    terms: str | Sequence[str] | None = None,
-    *,
-    original_scale: bool | Callable[[Floats], Floats] = False,
-    labels: Mapping[str, str] | None = None,
-    legend: bool = True,
-    ax: Any = None,
-    ncols: int | None = None,
-    figsize: tuple[float, float] | None = None,
-) -> Figure:
-    """Plot the smoothing criterion, and the curves at half and twice the smoothing.
-
-    The first panel holds the criterion, and each other one a curve. A spline's
-    equivalent bandwidth goes as the fourth root of lambda, so its lambdas are divided
-    and multiplied by 16. The parameters are those of `plot`.
-
-    Examples
-    --------
-    >>> import svcmstats as svcm
-    >>> boston = svcm.datasets.boston.load()
-    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT)", boston).fit()
-    >>> res.plot_smoothing("RM").axes[0].get_xlabel()
-    'Bandwidth'
-    """
+def plot_smoothing(state: Fitted, look: Look, terms: Terms = None) -> Figure:
+    """Draw the criterion, and the curves at half and twice the smoothing."""
     from svcmstats.reporting import canvas
 
-    chosen = curve_plot.choose_curves(self._design, terms)
-    axes = [curve_plot.index_axis(self, c, original_scale, labels) for c in chosen]
-    profile, fits = criterion_profile(self), {"As fitted": self} | neighbours(self)
-    page = canvas.Canvas.make(1 + len(chosen), ax, ncols, figsize)
+    chosen = curve_plot.choose_curves(state.design, terms)
+    axes = [curve_plot.index_axis(state, c, look) for c in chosen]
+    profile, fits = criterion_profile(state), {"As fitted": state} | neighbours(state)
+    page = look.page(1 + len(chosen))
 
     first, *panels = page.axes
     first.plot(profile.at, profile.scores, color=canvas.ink(), linewidth=1.2)
@@ -169,21 +117,21 @@ def plot_smoothing(
         first.set_ylim(low - margin, top + margin)
 
     for panel, curve, axis in zip(panels, chosen, axes, strict=True):
-        own, estimates = curve_plot.curve_table(self, curve, axis), []
+        own, estimates = curve_plot.curve_table(state, curve, axis), []
         for style, (label, fit) in enumerate(fits.items()):
             if fit is None:
                 page.note(f"{label}: cannot be fitted", panel.plot([], [], " ")[0])
                 continue
-            table = own if fit is self else curve_plot.curve_table(fit, curve, axis)
+            table = own if fit is state else curve_plot.curve_table(fit, curve, axis)
             page.note(label, curve_plot.draw_line(panel, table, style, axis.discrete))
             estimates.append(table.estimate)
         page.note("95% pointwise", curve_plot.draw_band(panel, own, axis.discrete))
         limits = own[["lower", "upper"]].to_numpy().T
         canvas.set_view(panel, *canvas.view(np.concatenate(estimates), *limits), False)
-        title = curve_plot.curve_title(self._design.curves[curve], labels)
+        title = curve_plot.curve_title(state.design.curves[curve], look.labels)
         page.set_ylabel(panel, title)
-        curve_plot.finish_panel(page, panel, self, curve, axis, own.x, False)
-    return page.finish(legend)
+        curve_plot.finish_panel(page, panel, state, curve, axis, own.x, False)
+    return page.finish(look.legend)
 
 
 def _sample(*sizes: Floats) -> Ints:

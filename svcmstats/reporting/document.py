@@ -13,7 +13,7 @@ from statsmodels.iolib import summary
 from statsmodels.iolib.table import SimpleTable
 
 from svcmstats.reporting import cells
-from svcmstats.reporting.tables import WIDTH, Facts, Table, html_text, write_csv
+from svcmstats.reporting.tables import WIDTH, Facts, Grid, html_text, write_csv
 
 
 class Summary(summary.Summary):
@@ -21,7 +21,7 @@ class Summary(summary.Summary):
 
     Parameters
     ----------
-    blocks : sequence of Table or Facts
+    blocks : sequence of Grid or Facts
     notes : sequence of str
         Paragraphs to put under the tables.
     numbered : bool
@@ -34,7 +34,7 @@ class Summary(summary.Summary):
 
     def __init__(
         self,
-        blocks: Sequence[Table | Facts],
+        blocks: Sequence[Grid | Facts],
         notes: Sequence[str] = (),
         numbered: bool = True,
     ) -> None:
@@ -95,7 +95,7 @@ class Summary(summary.Summary):
 class _SimpleTable(SimpleTable):
     """A table for statsmodels' idioms, such as ``summary.tables[1].as_html()``."""
 
-    def __init__(self, block: Table | Facts) -> None:
+    def __init__(self, block: Grid | Facts) -> None:
         super().__init__([[*map(str, row)] for row in block.data], title=block.title)
         self.block = block
 

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from svcmstats._types import Floats
+from svcmstats._types import Terms
 from svcmstats.exceptions import OptionError
+from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import curve_plot
+from svcmstats.reporting.curve_plot import Look
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -19,15 +21,10 @@ if TYPE_CHECKING:
 def overlay(
     results: Mapping[str, Any],
     estimates: pd.DataFrame,
-    terms: str | Sequence[str] | None,
-    *,
+    terms: Terms,
     band: str | None,
     alpha: float,
-    distribution: bool,
-    original_scale: bool | Callable[[Floats], Floats],
-    labels: Mapping[str, str],
-    legend: bool,
-    layout: tuple[Any, int | None, tuple[float, float] | None],
+    look: Look,
 ) -> Figure:
     """Draw a panel for each curve that any fit has; see `Comparison.plot`."""
     from svcmstats.reporting import canvas
@@ -39,7 +36,7 @@ def overlay(
     panels = []
     for owners in _curves(results, set(estimates.term), terms):
         axes = {
-            name: curve_plot.index_axis(results[name], curve, original_scale, labels)
+            name: curve_plot.index_axis(results[name], curve, look)
             for name, curve in owners.items()
         }
         tables = {
@@ -49,10 +46,10 @@ def overlay(
         first = next(iter(owners))
         panels.append((results[first], owners[first], axes[first], tables))
 
-    page = canvas.Canvas.make(len(panels), *layout)
+    page = look.page(len(panels))
     page.entries = dict.fromkeys(results)  # the legend keeps the table's order
     for ax, (fit, position, axis, tables) in zip(page.axes, panels, strict=True):
-        curve = fit._design.curves[position]
+        curve = fit.design.curves[position]
         views: list[float] = []
         shown = np.concatenate([table.x for table in tables.values()])
         level = estimates[
@@ -83,21 +80,21 @@ def overlay(
             else:
                 continue
             page.entries[name] = page.entries[name] or handle
-        canvas.set_view(ax, min(views), max(views), distribution)
-        page.set_ylabel(ax, curve_plot.curve_title(curve, labels))
-        curve_plot.finish_panel(page, ax, fit, position, axis, shown, distribution)
+        canvas.set_view(ax, min(views), max(views), look.distribution)
+        page.set_ylabel(ax, curve_plot.curve_title(curve, look.labels))
+        curve_plot.finish_panel(page, ax, fit, position, axis, shown, look.distribution)
     page.entries = {name: each for name, each in page.entries.items() if each}
-    return page.finish(legend)
+    return page.finish(look.legend)
 
 
 def _curves(
-    results: Mapping[str, Any], listed: set[str], terms: str | Sequence[str] | None
+    results: Mapping[str, Any], listed: set[str], terms: Terms
 ) -> list[dict[str, int]]:
     """Return, for each curve to draw, its position in each fit that has it."""
     owners: dict[str, dict[str, int]] = {}
     aliases: dict[str, set[str]] = {}
     for name, fit in results.items():
-        curves = fit._design.curves if hasattr(fit, "test_curves") else ()
+        curves = fit.design.curves if isinstance(fit, Fitted) else ()
         for position, curve in enumerate(curves):
             if {curve.regressor, curve.label} & listed:
                 owners.setdefault(curve.label, {})[name] = position

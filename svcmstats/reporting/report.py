@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import io
 from base64 import b64encode
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from functools import partial
 from html import escape
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from svcmstats._types import Floats
 from svcmstats.core.progress import working
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.options import check_alpha
+from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import summary
 from svcmstats.reporting.cells import number, printable
-from svcmstats.reporting.tables import Facts, Table, html_text
-
-if TYPE_CHECKING:
-    from svcmstats.results.results import SVCMResults
+from svcmstats.reporting.curve_plot import Look, plot
+from svcmstats.reporting.diagnostic_plots import plot_diagnostics, plot_smoothing
+from svcmstats.reporting.model_plots import plot_marginal_effects
+from svcmstats.reporting.tables import Facts, Grid, html_text
+from svcmstats.selection.diagnostics import bic_table
+from svcmstats.tidy.curves import average_effects
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -47,80 +50,47 @@ LEADERS = 5
 
 @working("Reporting")
 def report(
-    self: SVCMResults,
-    path: str | PathLike[str],
-    *,
-    title: str = "Semivarying coefficient model",
-    alpha: float = 0.05,
-    original_scale: bool | Callable[[Floats], Floats] = False,
-    labels: Mapping[str, str] | None = None,
+    state: Fitted, path: str | PathLike[str], title: str, alpha: float, look: Look
 ) -> Path:
-    """Write the model, estimates, curves, evidence and diagnostics as one HTML file.
-
-    The page holds its own figures, runs no script and needs no network.
-
-    Parameters
-    ----------
-    path : str or path-like
-    title : str
-    alpha : float
-        One less the confidence level of the estimates and the curves.
-    original_scale, labels
-        For the figures, as in `plot`.
-
-    Returns
-    -------
-    pathlib.Path
-
-    Examples
-    --------
-    >>> import tempfile
-    >>> import svcmstats as svcm
-    >>> boston = svcm.datasets.boston.load()
-    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT)", boston).fit()
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     res.report(f"{folder}/fit.html").name
-    'fit.html'
-    """
+    """Write the page."""
     check_alpha(alpha)
-    path, look = (
-        Path(path).expanduser(),
-        {"original_scale": original_scale, "labels": labels},
-    )
-    facts = Facts(summary.model_facts(self), summary.fit_facts(self))
-    sections = {"Model": [_table(facts), _notes(summary.fit_notes(self))]}
-    if self._design.constants:
-        sections["Constants"] = [_table(summary.constants_table(self, alpha))]
-    if self._design.endogenous:
-        sections["Instruments"] = [_table(summary.first_stage_table(self))]
-    if self._design.curves:
+    path = Path(path).expanduser()
+    figure = partial(_figure, state, look)
+    facts = Facts(summary.model_facts(state), summary.fit_facts(state))
+    sections = {"Model": [_table(facts), _notes(summary.fit_notes(state))]}
+    if state.design.constants:
+        sections["Constants"] = [_table(summary.constants_table(state, alpha))]
+    if state.design.endogenous:
+        sections["Instruments"] = [_table(summary.first_stage_table(state))]
+    if state.design.curves:
         caption = (
             f"Each coefficient along its index. The inner {100 * (1 - alpha):g}% band "
             "holds at each point, and the outer one for the whole curve at once."
         )
         sections["Curves"] = [
-            _figure(self.plot, caption, alpha=alpha, **look),
-            _table(summary.curves_table(self)),
-            _table(_averages(self, alpha)),
+            figure(plot, caption, alpha=alpha),
+            _table(summary.curves_table(state)),
+            _table(_averages(state, alpha)),
         ]
-        if self.family and any(np.ptp(x) for x in (*self._design.x, *self._design.z)):
+        if state.family and any(np.ptp(x) for x in (*state.design.x, *state.design.z)):
             caption = (
                 "Effects on the mean response, averaged over the rows at each point."
             )
-            draw = self.plot_marginal_effects
-            sections["Curves"].append(_figure(draw, caption, alpha=alpha, **look))
-        evidence, reading = summary.evidence_table(self)
-        sections["Selection"] = [_table(evidence), _notes(reading), *_partitions(self)]
+            sections["Curves"].append(
+                figure(plot_marginal_effects, caption, alpha=alpha)
+            )
+        evidence, reading = summary.evidence_table(state)
+        sections["Selection"] = [_table(evidence), _notes(reading), *_partitions(state)]
         caption = (
             "The criterion, with a dot at the smoothing in use, and the curves with "
             "less and more. Trust the features that all three share."
         )
-        sections["Smoothing"] = [_figure(self.plot_smoothing, caption, **look)]
+        sections["Smoothing"] = [figure(plot_smoothing, caption)]
     caption = (
         "Residual checks. Means that stray from zero point to a missing term, and a "
         "trend in their size to unequal variances."
     )
-    sections["Diagnostics"] = [_figure(self.plot_diagnostics, caption, **look)]
+    sections["Diagnostics"] = [figure(plot_diagnostics, caption)]
     links = " ".join(f'<a href="#{name.lower()}">{name}</a>' for name in sections)
     lines = [
         '<!DOCTYPE html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
@@ -134,17 +104,17 @@ def report(
     return path
 
 
-def _averages(results: SVCMResults, alpha: float) -> Table:
-    found = results.average_effects(alpha=alpha)
+def _averages(state: Fitted, alpha: float) -> Grid:
+    found = average_effects(state, alpha=alpha)
     specs = None, None, ".3f", None, None
     rows = [[label, *map(number, row, specs)] for label, *row in found.itertuples()]
     header = ["", "average", "std err", "P>|t|", *summary.limit_headings(alpha)]
-    return Table(header, rows, "Average effects")
+    return Grid(header, rows, "Average effects")
 
 
-def _partitions(results: SVCMResults) -> list[str]:
+def _partitions(state: Fitted) -> list[str]:
     try:
-        found = results.bic_table().head(LEADERS)
+        found = bic_table(state).head(LEADERS)
     except OptionError:  # The notes have said why this model has no BIC.
         return []
     rows = [
@@ -152,10 +122,10 @@ def _partitions(results: SVCMResults) -> list[str]:
         for each in found.itertuples()
     ]
     header = ["varying", "constant", "BIC", "difference"]
-    return [_table(Table(header, rows, "Leading partitions by the BIC", "llr"))]
+    return [_table(Grid(header, rows, "Leading partitions by the BIC", "llr"))]
 
 
-def _table(block: Table | Facts) -> str:
+def _table(block: Grid | Facts) -> str:
     return f'<div class="table">\n{block.as_html()}\n</div>'
 
 
@@ -163,7 +133,9 @@ def _notes(notes: list[str]) -> str:
     return "<ul>\n" + "".join(f"<li>{html_text(x)}</li>\n" for x in notes) + "</ul>"
 
 
-def _figure(draw: Callable[..., Any], caption: str, **options: Any) -> str:
+def _figure(
+    state: Fitted, look: Look, draw: Callable[..., Any], caption: str, **options: Any
+) -> str:
     import matplotlib as mpl
 
     from svcmstats.reporting.canvas import sheet
@@ -171,7 +143,7 @@ def _figure(draw: Callable[..., Any], caption: str, **options: Any) -> str:
     image = io.BytesIO()
     # With no date and a fixed salt, the same fit gives the same file.
     with mpl.rc_context({"svg.hashsalt": "svcmstats"}):
-        figure = draw(ax=sheet(), **options)
+        figure = draw(state, look._replace(ax=sheet()), **options)
         figure.savefig(image, format="svg", dpi=150, metadata={"Date": None})
     source = "data:image/svg+xml;base64," + b64encode(image.getvalue()).decode()
     return (

@@ -9,13 +9,15 @@ import numpy as np
 from svcmstats.fitting.options import check_count
 from svcmstats.reporting import cells
 from svcmstats.reporting.cells import number
-from svcmstats.reporting.tables import Facts, Table
+from svcmstats.reporting.tables import Facts, Grid
+from svcmstats.selection.choice import Choice
+from svcmstats.selection.diagnostics import formula_with
+from svcmstats.tidy.selection import verdicts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from svcmstats.reporting.document import Summary
-    from svcmstats.results.selection import Selection
 
 # Each criterion's name, and what its score is.
 NAMES = {
@@ -38,127 +40,104 @@ NAMES = {
 }
 
 
-def summary(self: Selection, models: int = 5) -> Summary:
-    """Summarise the verdict on each term, and the leading models.
-
-    Parameters
-    ----------
-    models : int
-        How many models to list.
-
-    Returns
-    -------
-    statsmodels.iolib.summary.Summary
-        With ``as_text``, ``as_html``, ``as_latex``, ``as_csv`` and ``as_markdown``.
-    """
+def summary(choice: Choice, models: int) -> Summary:
+    """Gather the verdicts, and so many leading models."""
     from svcmstats.reporting.document import Summary
 
-    ranking, count = self._ranking, check_count("models", models, 1)
-    spec = ".4f" if self._evidence is None else ".1f"
+    ranking, count = choice.ranking, check_count("models", models, 1)
+    spec = ".4f" if choice.evidence is None else ".1f"
     rows = [
-        [", ".join(self._candidates.named(model)) or "(none)", number(score, spec)]
+        [", ".join(choice.candidates.named(model)) or "(none)", number(score, spec)]
         for model, score in zip(ranking.models[:count], ranking.scores, strict=False)
     ]
-    leading = Table(["varying terms", "score"], rows, "Leading models")
-    return Summary([_facts(self), _terms_table(self), leading], _notes(self))
+    leading = Grid(["varying terms", "score"], rows, "Leading models")
+    return Summary([_facts(choice), _terms_table(choice), leading], _notes(choice))
 
 
-def _facts(selection: Selection) -> Facts:
-    design, width = selection._problem.design, selection._ranking.width
+def _facts(choice: Choice) -> Facts:
+    design, width = choice.problem.design, choice.ranking.width
     indices = ", ".join(index.name for index in design.indices)
     left = [
         ("Dep. Variable", design.response),
-        ("Criterion", NAMES[selection.criterion][0]),
+        ("Criterion", NAMES[choice.criterion][0]),
         ("Index" if len(design.indices) == 1 else "Indices", indices),
-        ("Covariance Type", selection._problem.errors.kind),
+        ("Covariance Type", choice.problem.errors.kind),
     ]
     if not np.isnan(width):
         left.append(("Bandwidth", design.indices[0].format_width(width)))
-    left.append(("Search", selection._ranking.search))
+    left.append(("Search", choice.ranking.search))
     right = [
         ("No. Observations", number(design.nobs, "d")),
         ("Rows Dropped", number(design.n_dropped, "d")),
-        ("Varying Terms", number(len(selection.varying), "d")),
-        ("Constant Terms", number(len(selection.constant), "d")),
+        ("Varying Terms", number(len(choice.varying), "d")),
+        ("Constant Terms", number(len(choice.constant), "d")),
     ]
-    if formula := selection.formula:
+    if formula := formula_with(choice.problem, choice.varying):
         left.append(("Chosen Model", formula))
     return Facts(left, right, "Selection of Varying Coefficients")
 
 
-def _terms_table(selection: Selection) -> Table:
-    header, align = ["", "margin"], "lrl"
-    rows = [[name, number(x, ".4f")] for name, x in selection.terms["margin"].items()]
-    if selection._evidence is not None:
+def _terms_table(choice: Choice) -> Grid:
+    terms, header, align = verdicts(choice), ["", "margin"], "lrl"
+    rows = [[name, number(x, ".4f")] for name, x in terms["margin"].items()]
+    if choice.evidence is not None:
         header, align = ["", "log BF", "evidence", "design effect"], "lrlrl"
-        shown = selection.terms[["evidence", "strength", "design_effect"]]
+        shown = terms[["evidence", "strength", "design_effect"]]
         rows = [
             [name, number(evidence, ".1f"), words, number(effect, ".2f")]
             for name, evidence, words, effect in shown.itertuples()
         ]
-    for row, varies in zip(rows, selection.terms["varies"], strict=True):
+    for row, varies in zip(rows, terms["varies"], strict=True):
         row.append("varies" if varies else "constant")
-    return Table([*header, "verdict"], rows, "Does each coefficient vary?", align)
+    return Grid([*header, "verdict"], rows, "Does each coefficient vary?", align)
 
 
-def _notes(selection: Selection) -> list[str]:
-    problem = selection._problem
-    score = f"The score is {NAMES[selection.criterion][1]}; lower is better."
-    if selection._evidence is not None:
+def _notes(choice: Choice) -> list[str]:
+    problem = choice.problem
+    score = f"The score is {NAMES[choice.criterion][1]}; lower is better."
+    if choice.evidence is not None:
         notes = [
             "A term varies if its log Bayes factor (log BF), given the verdicts on the "
-            f"others, exceeds {selection.threshold:.1f}. A verdict of constant can "
-            "also mean that the data say too little.",
+            f"others, exceeds {choice.evidence.threshold:.1f}. A verdict of constant "
+            "can also mean that the data say too little.",
             f"Errors are {problem.series.sandwich.errors.describe()}. The design "
             "effect is a curve's variance under them, over its classical variance.",
-            *selection._evidence.notes(selection._candidates),
+            *choice.evidence.notes(choice.candidates),
             score,
         ]
     else:
         notes = [
             f"{score} A term's margin is what the best model that lets it vary gains "
             "on the best that does not.",
-            *selection._ranking.notes,
+            *choice.ranking.notes,
         ]
         if problem.errors.groups:
             notes.append(
                 "This criterion assumes independent errors: the covariance type "
                 "governs only its bandwidth. Prefer criterion='robust'."
             )
-    if selection._held:
+    if choice.held:
         notes.append(
-            f"Held constant: {', '.join(selection._held)}. The data could not tell "
+            f"Held constant: {', '.join(choice.held)}. The data could not tell "
             "such a curve from the other terms."
         )
     return notes
 
 
-def plot(
-    self: Selection, ax: Any = None, figsize: tuple[float, float] | None = None
-) -> Figure:
-    """Plot the evidence that each term varies, against the line that decides.
-
-    Parameters
-    ----------
-    ax : matplotlib Axes, optional
-    figsize : tuple of float, optional
-
-    Returns
-    -------
-    matplotlib.figure.Figure
-    """
+def plot(choice: Choice, ax: Any, figsize: tuple[float, float] | None) -> Figure:
+    """Draw the evidence for each term."""
     from matplotlib.ticker import FuncFormatter
 
     from svcmstats.reporting import canvas
 
-    terms, robust = self.terms, self._evidence is not None
+    terms, robust = verdicts(choice), choice.evidence is not None
     values = terms["evidence" if robust else "margin"].to_numpy()
     labels = [canvas.text(cells.readable(name), 28) for name in terms.index]
     if ax is None and figsize is None:
         lines = 1 + max(label.count("\n") for label in labels)
         figsize = 5.8, 1.4 + len(labels) * (0.12 + 0.16 * lines)
     sheet = canvas.Canvas.make(1, ax, None, figsize)
-    panel, line = sheet.axes[0], self.threshold or 0.0
+    panel, line = sheet.axes[0], choice.evidence.threshold if choice.evidence else 0.0
     for varies, label in ((True, "Varies"), (False, "Constant")):
         places = np.flatnonzero(terms["varies"] == varies)
         if len(places):
@@ -172,7 +151,7 @@ def plot(
     rule = panel.axvline(line, color=canvas.ink(), linestyle="--", linewidth=0.8)
     sheet.note(f"Threshold, {line:.1f}" if robust else "Tie", rule)
 
-    title = f"What varying takes off the score ({NAMES[self.criterion][0]})"
+    title = f"What varying takes off the score ({NAMES[choice.criterion][0]})"
     title = "Log Bayes factor for varying" if robust else title
     # One overwhelming term must not squeeze the close calls against the line.
     near = 10.0 if robust else 10 ** np.ceil(np.log10(np.abs(values).min() + 1e-6))

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
 from svcmstats._types import Floats
 from svcmstats.exceptions import IdentificationError, OptionError
+from svcmstats.fitting.state import Fitted, estimate
 from svcmstats.kernel.effects import ProfileFit
 from svcmstats.kernel.effects_search import validation_scores
 from svcmstats.kernel.engine import KernelFit
@@ -18,9 +19,6 @@ from svcmstats.spline.engine import SplineFit
 from svcmstats.spline.search import NAMES
 from svcmstats.spline.unequal import ROBUST_GCV, criteria_behind
 
-if TYPE_CHECKING:
-    from svcmstats.results.results import SVCMResults
-
 # Multiples of the bandwidth; the middle one is exactly 1.
 MULTIPLES = 2.0 ** (np.arange(-12, 13) / 5)
 # A spline's lambda goes as this power of its equivalent bandwidth (Silverman 1984).
@@ -28,7 +26,7 @@ POWER = 4
 
 
 @dataclass(frozen=True)
-class Profile:
+class ScoreCurve:
     """A criterion's scores around the smoothing in use; NaN where it has none."""
 
     name: str
@@ -42,9 +40,9 @@ class Profile:
         return self.at[len(self.at) // 2], self.scores[len(self.at) // 2]
 
 
-def criterion_profile(results: SVCMResults) -> Profile:
+def criterion_profile(state: Fitted) -> ScoreCurve:
     """Score the smoothing by the criterion that chose it, or that would have."""
-    fit, problem = results._fit, results._problem
+    fit, problem = state.fit, state.problem
     scores: Floats
     if isinstance(fit, KernelFit):
         index, folds = problem.design.indices[0], problem.errors.folds(fit.rows)
@@ -70,23 +68,20 @@ def criterion_profile(results: SVCMResults) -> Profile:
         scores -= np.nanmin(scores[np.isfinite(scores)], initial=np.inf)
         name = f"Rise in {words} (deviance scale)"
         xlabel = "Multiple of every lambda"
-    return Profile(name, xlabel, at, np.where(np.isfinite(scores), scores, np.nan))
+    return ScoreCurve(name, xlabel, at, np.where(np.isfinite(scores), scores, np.nan))
 
 
-def neighbours(results: SVCMResults) -> dict[str, SVCMResults | None]:
+def neighbours(state: Fitted) -> dict[str, Fitted | None]:
     """Refit at half and twice the smoothing; None where that cannot be done."""
-    fit, problem, given = results._fit, results._problem, results._options
+    fit, problem, given = state.fit, state.problem, state.options
     if isinstance(fit, KernelFit):
         widen = True if fit.bandwidth.min_rows else None
         choices = {
-            f"{word} the bandwidth": replace(
-                given, bw=multiple * results.bw, widen=widen
-            )
+            f"{word} the bandwidth": replace(given, bw=multiple * state.bw, widen=widen)
             for word, multiple in [("Half", 0.5), ("Twice", 2.0)]
         }
     else:
-        factor, lam = 2**POWER, results.lam
-        assert lam is not None
+        factor, lam = 2**POWER, pd.Series(state.lam, state.labels())
         choices = {
             label: replace(given, lam=lam * multiple, smoothing=None)
             for label, multiple in [
@@ -94,10 +89,8 @@ def neighbours(results: SVCMResults) -> dict[str, SVCMResults | None]:
                 (f"Lambda \N{MULTIPLICATION SIGN} {factor}", factor),
             ]
         }
-    found: dict[str, SVCMResults | None] = dict.fromkeys(choices)
+    found: dict[str, Fitted | None] = dict.fromkeys(choices)
     for label, options in choices.items():
         with suppress(OptionError, IdentificationError):
-            found[label] = type(results)(
-                results.model, problem, options, problem.fit(options)
-            )
+            found[label] = estimate(problem, options)
     return found

@@ -12,14 +12,16 @@ from svcmstats.design.extras import GIVEN_OFFSET
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.options import check_alpha
 from svcmstats.fitting.problem import sparing_blas
-from svcmstats.kernel.engine import KernelFit
+from svcmstats.fitting.state import Fitted
 from svcmstats.reporting.cells import number
-from svcmstats.reporting.tables import Fact, Facts, Table
+from svcmstats.reporting.tables import Fact, Facts, Grid
 from svcmstats.selection import diagnostics
+from svcmstats.tidy import constants, curves
+from svcmstats.tidy.measures import Measures
+from svcmstats.tidy.tests import curve_tests
 
 if TYPE_CHECKING:
     from svcmstats.reporting.document import Summary
-    from svcmstats.results.results import SVCMResults
 
 METHODS = {
     "local_linear": "Local linear",
@@ -32,70 +34,46 @@ TITLE = "Semivarying Coefficient Model Results"
 @working("Summarising")
 @sparing_blas
 def summary(
-    self: SVCMResults,
-    yname: str | None = None,
-    xname: Sequence[str] | None = None,
-    title: str | None = None,
-    alpha: float = 0.05,
+    state: Fitted,
+    yname: str | None,
+    xname: Sequence[str] | None,
+    title: str | None,
+    alpha: float,
 ) -> Summary:
-    """Summarise the fit, its constants, its curves and the evidence that they vary.
-
-    Parameters
-    ----------
-    yname : str, optional
-        Another name for the response.
-    xname : sequence of str, optional
-        Other names for the constant coefficients.
-    title : str, optional
-    alpha : float
-        One less the confidence level of the constants' intervals.
-
-    Returns
-    -------
-    statsmodels.iolib.summary.Summary
-        With ``as_text``, ``as_html``, ``as_latex``, ``as_csv`` and ``as_markdown``.
-
-    Examples
-    --------
-    >>> import svcmstats as svcm
-    >>> boston = svcm.datasets.boston.load()
-    >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT) + PTRATIO", boston).fit()
-    >>> [table.title for table in res.summary().tables[1:]]
-    ['Constant coefficients', 'Varying coefficients', 'Does each coefficient vary?']
-    """
+    """Gather the facts, tables and notes of a fit."""
     from svcmstats.reporting.document import Summary
 
     check_alpha(alpha)
-    names = self._design.constants
+    names = state.design.constants
     if xname is not None and (isinstance(xname, str) or len(xname) != len(names)):
         raise OptionError(f"xname must list a name for each of {list(names)}.")
-    facts = model_facts(self)
+    facts = model_facts(state)
     if yname is not None:
         facts[0] = facts[0][0], str(yname)
-    head = Facts(facts, fit_facts(self), TITLE if title is None else title)
-    blocks: list[Table | Facts] = [head]
-    notes = fit_notes(self)
+    head = Facts(facts, fit_facts(state), TITLE if title is None else title)
+    blocks: list[Grid | Facts] = [head]
+    notes = fit_notes(state)
     if names:
-        blocks.append(constants_table(self, alpha, xname))
-    if self._design.curves:
-        evidence, reading = evidence_table(self)
-        blocks += [curves_table(self), evidence]
+        blocks.append(constants_table(state, alpha, xname))
+    if state.design.curves:
+        evidence, reading = evidence_table(state)
+        blocks += [curves_table(state), evidence]
         notes += reading
-    if self._design.endogenous:
-        blocks.append(first_stage_table(self))
+    if state.design.endogenous:
+        blocks.append(first_stage_table(state))
     return Summary(blocks, notes)
 
 
-def model_facts(results: SVCMResults) -> list[Fact]:
+def model_facts(state: Fitted) -> list[Fact]:
     """Say what was fitted, and how."""
-    fit, design = results._fit, results._design
-    facts = [("Dep. Variable", design.response), ("Method", METHODS[results.method])]
-    facts += _keyword_facts(results)
-    if isinstance(fit, KernelFit):
+    fit, design = state.fit, state.design
+    facts = [("Dep. Variable", design.response), ("Method", METHODS[state.method])]
+    facts += _keyword_facts(state)
+    if local := state.kernel_fit:
         facts += [
-            ("Estimator", fit.estimator),
-            ("Kernel", fit.bandwidth.kernel.name.capitalize()),
-            ("Bandwidth", design.indices[0].format_width(fit.bandwidth.width)),
+            ("Estimator", local.estimator),
+            ("Kernel", local.bandwidth.kernel.name.capitalize()),
+            ("Bandwidth", design.indices[0].format_width(local.bandwidth.width)),
         ]
     if design.curves:
         facts.append(("Smoothing", fit.search.criterion))
@@ -105,15 +83,15 @@ def model_facts(results: SVCMResults) -> list[Fact]:
         facts.append(("Indices", ", ".join(index.name for index in design.indices)))
     if design.is_weighted:
         facts.append(("Weighted", "yes"))
-    facts.append(("Covariance Type", results.cov_type))
-    if formula := results._problem.source.formula:
+    facts.append(("Covariance Type", state.sandwich.errors.kind))
+    if formula := state.problem.source.formula:
         facts.append(("Formula", " ".join(formula.split())))
     return facts
 
 
-def _keyword_facts(results: SVCMResults) -> list[Fact]:
+def _keyword_facts(state: Fitted) -> list[Fact]:
     """Give the model's family, quantile, offset, fixed effects and instruments."""
-    design, outcome = results._design, results._problem.outcome
+    design, outcome = state.design, state.problem.outcome
     family, link = (
         name and name + ("" if value is None else f" ({value:g})")
         for name, value in [
@@ -121,7 +99,7 @@ def _keyword_facts(results: SVCMResults) -> list[Fact]:
             (outcome.link, outcome.link_parameter),
         ]
     )
-    offset = results._problem.source.extras.offset
+    offset = state.problem.source.extras.offset
     facts = {
         "Family": family,
         "Link": link,
@@ -130,58 +108,59 @@ def _keyword_facts(results: SVCMResults) -> list[Fact]:
         "Fixed Effects": ", ".join(each.name for each in design.absorbed),
         "Endogenous": ", ".join(design.endogenous),
         "Instruments": ", ".join(
-            t.name for t in results._problem.source.extras.instruments
+            t.name for t in state.problem.source.extras.instruments
         ),
     }
     return [(label, str(value)) for label, value in facts.items() if value]
 
 
-def fit_facts(results: SVCMResults) -> list[Fact]:
+def fit_facts(state: Fitted) -> list[Fact]:
     """Count the rows and the parameters, and give the measures of fit that apply."""
-    centring = "" if results.k_constant else " (uncentered)"
+    found = Measures(state)
+    centring = "" if found.k_constant else " (uncentered)"
     measures = [
-        ("No. Observations", results.nobs, "d"),
-        ("Rows Dropped", results._design.n_dropped + results._design.n_singletons, "d"),
-        ("Df Model", results.df_model, ".2f"),
-        ("Df Residuals", results.df_resid, ".2f"),
-        ("R-squared" + centring, results.rsquared, ".3f"),
-        ("Adj. R-squared" + centring, results.rsquared_adj, ".3f"),
-        ("Within R-squared", results.rsquared_within, ".3f"),
-        ("Pseudo R-squared", results.prsquared, ".3f"),
-        ("Deviance", results.deviance, ".2f"),
-        ("Scale", results.scale if results.family else math.nan, None),
-        ("Log-Likelihood", results.llf, ".2f"),
-        ("AIC", results.aic, ".1f"),
-        ("BIC", results.bic, ".1f"),
+        ("No. Observations", found.nobs, "d"),
+        ("Rows Dropped", state.design.n_dropped + state.design.n_singletons, "d"),
+        ("Df Model", found.df_model, ".2f"),
+        ("Df Residuals", found.df_resid, ".2f"),
+        ("R-squared" + centring, found.rsquared, ".3f"),
+        ("Adj. R-squared" + centring, found.rsquared_adj, ".3f"),
+        ("Within R-squared", found.rsquared_within, ".3f"),
+        ("Pseudo R-squared", found.prsquared, ".3f"),
+        ("Deviance", found.deviance, ".2f"),
+        ("Scale", found.scale if found.family else math.nan, None),
+        ("Log-Likelihood", found.llf, ".2f"),
+        ("AIC", found.aic, ".1f"),
+        ("BIC", found.bic, ".1f"),
     ]
     return [(k, number(v, spec)) for k, v, spec in measures if not math.isnan(v)]
 
 
-def fit_notes(results: SVCMResults) -> list[str]:
+def fit_notes(state: Fitted) -> list[str]:
     """Describe the errors, and what else to know about the fit."""
-    design = results._design
-    notes = [f"Standard errors are {results._sandwich.errors.describe()}."]
+    design = state.design
+    notes = [f"Standard errors are {state.sandwich.errors.describe()}."]
     if design.absorbed:
         levels = (f"{each.name} ({each.n_levels:,} levels)" for each in design.absorbed)
         notes.append(f"Fixed effects of {' and '.join(levels)} are absorbed.")
-        if results._problem.rows.spans_constant:
+        if state.problem.rows.spans_constant:
             notes[-1] += " They average zero, which fixes the level of the intercept."
         if design.n_singletons:
             notes[-1] += (
                 f" Their effects alone would fit {count(design.n_singletons, 'row')} "
                 "exactly; these are dropped."
             )
-    if results.family and results._problem.outcome.link != "Identity":
+    if state.family and state.problem.outcome.link != "Identity":
         notes.append("Coefficients are on the scale of the link.")
         if design.curves:
             notes[-1] += " marginal_effects() gives effects on the response."
-    return [*notes, *results.notes]
+    return [*notes, *state.notes]
 
 
-def first_stage_table(results: SVCMResults) -> Table:
+def first_stage_table(state: Fitted) -> Grid:
     """Tabulate the strength of the instruments along the index."""
-    design, rows = results._design, []
-    for column, strengths in results._strengths.items():
+    design, rows = state.design, []
+    for column, strengths in state.strengths.items():
         for each in strengths:
             where = "all rows"
             if column < len(design.curves):
@@ -191,7 +170,7 @@ def first_stage_table(results: SVCMResults) -> Table:
             label = design.labels[column] if each is strengths[0] else ""
             rows.append([label, where, *counts, "weak" if each.is_weak else ""])
     header = ["", "range", "rows", "F", "strength"]
-    return Table(header, rows, "First stage", "llrrl")
+    return Grid(header, rows, "First stage", "llrrl")
 
 
 def limit_headings(alpha: float) -> list[str]:
@@ -200,29 +179,27 @@ def limit_headings(alpha: float) -> list[str]:
 
 
 def constants_table(
-    results: SVCMResults, alpha: float, names: Sequence[str] | None = None
-) -> Table:
+    state: Fitted, alpha: float, names: Sequence[str] | None = None
+) -> Grid:
     """Tabulate the constant coefficients as statsmodels does."""
-    columns = results.params, results.bse, results.tvalues, results.pvalues
-    values = [each.tolist() for each in columns] + results.conf_int(
-        alpha
-    ).values.T.tolist()
+    values = [each.tolist() for each in constants.estimates(state).values()]
+    values += constants.conf_int(state, alpha).values.T.tolist()
     specs = None, None, ".3f", ".3f", None, None
     rows = [
         [name, *map(number, row, specs)]
         for name, *row in zip(
-            map(str, results._design.constants if names is None else names),
+            map(str, state.design.constants if names is None else names),
             *values,
             strict=True,
         )
     ]
     header = ["", "coef", "std err", "t", "P>|t|", *limit_headings(alpha)]
-    return Table(header, rows, "Constant coefficients")
+    return Grid(header, rows, "Constant coefficients")
 
 
-def curves_table(results: SVCMResults) -> Table:
+def curves_table(state: Fitted) -> Grid:
     """Tabulate each curve's level, range and smoothness."""
-    found, lam = results.describe_curves(), results.lam
+    found, lam = curves.describe(state), state.lam
     rows = [
         [label, *map(number, row, [None, None, None, ".2f"])]
         for label, row in zip(found.index, found.to_numpy().tolist(), strict=True)
@@ -231,14 +208,14 @@ def curves_table(results: SVCMResults) -> Table:
     if lam is not None:
         header.append("lambda")
         rows = [[*row, number(x, ".2e")] for row, x in zip(rows, lam, strict=True)]
-    return Table(header, rows, "Varying coefficients")
+    return Grid(header, rows, "Varying coefficients")
 
 
-def evidence_table(results: SVCMResults) -> tuple[Table, list[str]]:
+def evidence_table(state: Fitted) -> tuple[Grid, list[str]]:
     """Tabulate three answers to whether each curve varies, with how to read them."""
-    tests = results.test_curves()
-    found = diagnostics.diagnose(results, tests)
-    design, rows = results._design, []
+    tests = curve_tests(state)
+    found = diagnostics.diagnose(state, tests)
+    design, rows = state.design, []
     for i, (statistic, _, pvalue) in enumerate(tests.to_numpy().tolist()):
         curve, change, evidence = (
             design.curves[i],
@@ -276,7 +253,7 @@ def evidence_table(results: SVCMResults) -> tuple[Table, list[str]]:
     align = "lrrrlrl" if has_bic else "lrrrl"
     if not has_bic:
         header, *rows = ([*row[:3], *row[5:]] for row in [header, *rows])
-    return Table(header, rows, "Does each coefficient vary?", align), notes
+    return Grid(header, rows, "Does each coefficient vary?", align), notes
 
 
 def _verdict(varies: bool) -> str:

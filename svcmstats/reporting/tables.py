@@ -28,7 +28,7 @@ Fact = tuple[str, str]
 
 
 @dataclass(frozen=True)
-class Table:
+class Grid:
     """Rows of cells under a header. Build numeric cells with `cells.number`.
 
     Attributes
@@ -126,16 +126,16 @@ class Table:
     def _sides(self) -> str:
         return self.align.ljust(len(self.header), self.align[-1])[: len(self.header)]
 
-    def _halves(self) -> list[Table]:
+    def _halves(self) -> list[Grid]:
         """Share the columns between two tables, which both keep the first."""
         middle = len(self.header) // 2 + 1
-        halves: list[Table] = []
+        halves: list[Grid] = []
         for columns in range(1, middle), range(middle, len(self.header)):
             used = [
                 r for r, row in enumerate(self.rows) if any(row[c] for c in columns)
             ]
             keep = [0, *columns]
-            half = Table(
+            half = Grid(
                 [self.header[c] for c in keep],
                 [[self.rows[r][c] for c in keep] for r in used],
                 "" if halves else self.title,
@@ -208,7 +208,7 @@ class Facts:
 
     def as_markdown(self) -> str:
         """Return a pipe table."""
-        return Table(["", ""], [*self.left, *self.right], self.title).as_markdown()
+        return Grid(["", ""], [*self.left, *self.right], self.title).as_markdown()
 
     def _layout(self) -> tuple[list[Row], list[Fact]]:
         columns: tuple[list[Fact], list[Fact]] = [], []

@@ -13,6 +13,7 @@ from svcmstats.design.formula import parse
 from svcmstats.design.partition import repartition
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.problem import Problem
+from svcmstats.fitting.state import Fitted
 from svcmstats.selection.bic import FAR_ORIGIN, bic
 from svcmstats.selection.candidates import Candidates
 from svcmstats.selection.robust import Evidence, weigh
@@ -20,7 +21,6 @@ from svcmstats.selection.robust import Evidence, weigh
 if TYPE_CHECKING:
     import pandas as pd
 
-    from svcmstats.results.results import SVCMResults
 
 # The level at which a reader will take a Wald test to reject.
 LEVEL = 0.05
@@ -58,12 +58,12 @@ class Diagnostics:
     threshold: float
 
 
-def diagnose(results: SVCMResults, tests: pd.DataFrame) -> Diagnostics:
+def diagnose(state: Fitted, tests: pd.DataFrame) -> Diagnostics:
     """Judge each curve of a fit by the paper's BIC and by the robust rule.
 
-    The notes also set the verdicts against `tests`, which is ``results.test_curves()``.
+    The notes also set the verdicts against `tests`, the Wald tests of constancy.
     """
-    problem = results._problem
+    problem = state.problem
     candidates = Candidates.from_design(problem.design)
     size, term_of = len(candidates.names), candidates.term_of
     changes, by_bic = np.full(size, np.nan), np.zeros(size, dtype=bool)
@@ -75,7 +75,7 @@ def diagnose(results: SVCMResults, tests: pd.DataFrame) -> Diagnostics:
         if obstacle := _obstacle(problem):
             notes.append(obstacle)
         else:
-            criterion = bic(problem, results._fit, candidates)
+            criterion = bic(problem, state.fit, candidates)
             changes, by_bic = criterion.changes(), criterion.rank(1).models[0]
             notes += criterion.notes
             if (by_bic != evidence.varies).any():
@@ -114,37 +114,12 @@ def formula_with(problem: Problem, varying: list[str]) -> str | None:
     return repartition(parse(source.formula), varying, source.encoder.levels).text
 
 
-def bic_table(self: SVCMResults) -> pd.DataFrame:
-    """Return Noh and Van Keilegom's BIC for the partitions of the ``vc`` terms.
-
-    It comes from this fit's curves and bandwidth, with no refit. A spline's curves
-    are each charged as a Gaussian kernel of equal degrees of freedom.
-
-    Returns
-    -------
-    DataFrame
-        A row for each model, best first, with the terms that are ``varying`` and
-        ``constant``, the BIC as ``criterion``, and its ``difference`` from the best.
-        Past 12 terms only the leading models are listed, and past 20 they are found
-        stepwise.
-
-    References
-    ----------
-    Noh, H. and Van Keilegom, I. (2012). Efficient model selection in semivarying
-    coefficient models. ISBA Discussion Paper 2012/25, equations (2.3) to (2.5).
-
-    Examples
-    --------
-    >>> import svcmstats as svcm
-    >>> data = svcm.datasets.simulate("A", 200, c=2)
-    >>> res = svcm.from_formula("y ~ 0 + vc(x1 + x2 + x3, u)", data).fit()
-    >>> res.bic_table().varying[0]
-    'x1'
-    """
-    if obstacle := _obstacle(self._problem):
+def bic_table(state: Fitted) -> pd.DataFrame:
+    """Rank the partitions of a fit's ``vc`` terms by the BIC."""
+    if obstacle := _obstacle(state.problem):
         raise OptionError(f"{obstacle} Use model.select() to choose what varies.")
-    candidates = Candidates.from_design(self._design)
-    return bic(self._problem, self._fit, candidates).rank().table(candidates)
+    candidates = Candidates.from_design(state.design)
+    return bic(state.problem, state.fit, candidates).rank().table(candidates)
 
 
 def _obstacle(problem: Problem) -> str | None:

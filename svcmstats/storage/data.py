@@ -37,7 +37,7 @@ def used_columns(source: Source) -> list[Hashable]:
     """Name the columns that a model reads."""
     names = [name for each in _expressions(source) for name in each.columns.values()]
     if isinstance(source, ArraySource):  # its index stays, even if nothing varies
-        names += source._names["index"]
+        names += source.names["index"]
     return list(dict.fromkeys(names))
 
 
@@ -54,18 +54,18 @@ def describe_model(source: Source) -> Record:
     model["variables"] = [list(pair) for pair in model["variables"].items()]
     if isinstance(source, ArraySource):
         model["arrays"] = {
-            "columns": {name: source._names[name] for name in _ARGUMENTS},
-            "named": sorted(source._named),
+            "columns": {name: source.names[name] for name in _ARGUMENTS},
+            "named": sorted(source.named),
             "varying": list(dict.fromkeys(c.term for c in source.design.curves)),
         }
     for keyword in _FRAGMENTS:
         model[keyword] = [term.name for term in getattr(source.extras, keyword)]
-    return model | {"offset": source.extras.offset, "missing": source._missing}
+    return model | {"offset": source.extras.offset, "missing": source.missing}
 
 
 def describe_data(source: Source) -> Record:
     """Return the columns in use, with dropped rows only if the formula reads them."""
-    design, table, keep = source.design, source._table, source._keep
+    design, table, keep = source.design, source.table, source.keep
     whole = keep is None or not all(map(safety.is_rowwise, _expressions(source)))
     columns = []
     try:
@@ -131,8 +131,8 @@ def spread_out(values: Column, used: Bools | None, filler: float) -> Column:
 
 
 def _expressions(source: Source) -> list[Expression]:
-    parts = source.encoder.expressions, source._extra_expressions
-    return [source._response, *(each for part in parts for each in part.values())]
+    parts = source.encoder.expressions, source.extra_expressions
+    return [source.response, *(each for part in parts for each in part.values())]
 
 
 def _labelled(values: Column, labels: pd.Index) -> Any:
@@ -163,5 +163,5 @@ def _from_arrays(arrays: Record, columns: Record, keywords: Record) -> Source:
         for argument, own in names.items()
     }
     source = ArraySource(**frames, **keywords)
-    source._named = set(arrays["named"])
+    source.named = set(arrays["named"])
     return source.with_varying(arrays["varying"])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -53,7 +53,8 @@ def describe_smoothing(problem: Problem, options: FitOptions, fit: Fit) -> Recor
 def refit(problem: Problem, record: Record) -> tuple[FitOptions, Fit]:
     """Fit at the stored smoothing; also return the options for refits near it."""
     options = _read_options(problem, record)
-    fit = _Settled(problem, record).fit(options)
+    parts = problem.source, problem.assumed, problem.outcome, problem.layers
+    fit = _Settled(*parts, record).fit(options)
     search = Search(record["chosen_by"], record["bound"], record["converged"])
     return options, replace(fit, search=search)
 
@@ -76,14 +77,11 @@ def _read_options(problem: Problem, record: Record) -> FitOptions:
     return FitOptions(method, knots=knots, smoothing=record["smoothing"])
 
 
+@dataclass(frozen=True, eq=False)
 class _Settled(Problem):
     """A problem whose searches for the smoothing give the stored answers."""
 
     record: Record
-
-    def __init__(self, problem: Problem, record: Record) -> None:
-        problem.errors  # noqa: B018  (sorts the rows once, for both problems)
-        vars(self).update(vars(problem), record=record)
 
     def bandwidth(self, options: FitOptions) -> tuple[Bandwidth, Search]:
         width, min_rows = self.record["bandwidth"], self.record["min_rows"]

@@ -1,101 +1,28 @@
-"""How strong the instruments are, along the index."""
+"""The strength of the instruments, by term and range."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
-from svcmstats._types import Floats
-from svcmstats.core.fit import Estimands, Search
-from svcmstats.core.moments import locate
-from svcmstats.core.rows import Rows
-from svcmstats.design import Index
-from svcmstats.exceptions import OptionError
-from svcmstats.fitting.options import check_count
-from svcmstats.inference.covariance import Sandwich
-from svcmstats.inference.errors import ErrorModel
-from svcmstats.layers.instruments import Instruments, pseudo_inverse
-from svcmstats.smooths.cubic import SplineBasis
-from svcmstats.smooths.knots import default_knots
-from svcmstats.spline.criteria import Criteria
-from svcmstats.spline.engine import SplineFit, finish
-from svcmstats.spline.regression import Regress, Smoothed
-from svcmstats.spline.system import System
-
-if TYPE_CHECKING:
-    from svcmstats.results.results import SVCMResults
-
-# Staiger and Stock's (1997) rule of thumb.
-WEAK = 10.0
-MOST_RANGES = 50
+from svcmstats.exceptions import (
+    OptionError,
+)
+from svcmstats.fitting.state import Fitted
+from svcmstats.fitting.strength import measure_strengths
 
 
-@dataclass(frozen=True)
-class Strength:
-    """The first stage of one regressor over one range, on the unit scale."""
-
-    low: float
-    high: float
-    nobs: int
-    statistic: float
-    df: int
-
-    @property
-    def is_weak(self) -> bool:
-        """Whether the statistic falls short of the rule of thumb."""
-        return not self.statistic >= WEAK
-
-
-def first_stage(self: SVCMResults, cuts: Any = None) -> pd.DataFrame:
-    """Return the strength of the instruments for each endogenous term, by range.
-
-    The statistic is the first-stage F of the excluded instruments, under the fit's
-    ``cov_type``. Below 10, estimates in that range are unreliable. A constant term
-    has one range, the whole sample.
-
-    Parameters
-    ----------
-    cuts : int or array_like, optional
-        A number of equally filled ranges of the index, or the values at which all but
-        the first range start. The default is three, and more in large samples.
-
-    Returns
-    -------
-    pandas.DataFrame
-        Columns ``term, lower, upper, nobs, F, df, weak``.
-
-    References
-    ----------
-    Sanderson and Windmeijer (2016), Journal of Econometrics 190, 212-221.
-
-    Examples
-    --------
-    >>> import warnings
-    >>> import svcmstats as svcm
-    >>> model = svcm.from_formula(
-    ...     "lwage ~ vc(1 + educ, exper) + black + smsa + south",
-    ...     svcm.datasets.card.load(),
-    ...     endogenous="educ",
-    ...     instruments="nearc4",
-    ... )
-    >>> with warnings.catch_warnings(record=True):
-    ...     warnings.simplefilter("always")
-    ...     res = model.fit()
-    >>> res.first_stage(cuts=[7, 11]).nobs.tolist()
-    [939, 1165, 906]
-    """
-    design = self._design
+def first_stage(state: Fitted, cuts: Any = None) -> pd.DataFrame:
+    """Tabulate the first-stage F statistics."""
+    design = state.design
     if not design.endogenous:
         raise OptionError(
             "The model has no first stage. Build it with endogenous= and instruments=."
         )
     rows = []
-    found = self._strengths if cuts is None else measure_strengths(self, cuts)
+    found = state.strengths if cuts is None else measure_strengths(state.problem, cuts)
     for column, strengths in found.items():
         for each in strengths:
             ends: Any = [np.nan, np.nan]
@@ -106,144 +33,3 @@ def first_stage(self: SVCMResults, cuts: Any = None) -> pd.DataFrame:
             rows.append([design.labels[column], *ends, *counts])
     names = ["term", "lower", "upper", "nobs", "F", "df", "weak"]
     return pd.DataFrame(rows, columns=names)
-
-
-def measure_strengths(
-    results: SVCMResults, cuts: Any = None
-) -> dict[int, list[Strength]]:
-    """Test the instruments for each endogenous column of the design."""
-    problem, design, found = results._problem, results._design, {}
-    rows, layers = problem.rows, problem.layers
-    if cuts is None:
-        cuts = 1 if rows.nobs < 90 else 3 if rows.nobs < 10_000 else 5
-    for column in np.flatnonzero(design.is_endogenous).tolist():
-        starts: Floats = np.empty(0)
-        if column < rows.n_curves:
-            index = rows.index_of[column]
-            starts = _read_cuts(cuts, design.indices[index], rows.spreads[index].values)
-        assert layers.instruments is not None
-        found[column] = _test_ranges(
-            rows, layers.instruments, layers.absorb, problem.errors, column, starts
-        )
-    return found
-
-
-def weak_stretches(strengths: list[Strength]) -> list[tuple[float, float, float]]:
-    """Join neighbouring weak ranges, and give the ends and the highest F of each."""
-    runs = (list(run) for weak, run in groupby(strengths, lambda s: s.is_weak) if weak)
-    return [(run[0].low, run[-1].high, max(s.statistic for s in run)) for run in runs]
-
-
-def weak_instruments(results: SVCMResults) -> list[str]:
-    """Say for each endogenous term where its instruments are weak."""
-    design, messages = results._design, []
-    for column, strengths in results._strengths.items():
-        if not (stretches := weak_stretches(strengths)):
-            continue
-        where, there = "", ""
-        if column < len(design.curves):
-            index = design.indices[design.curves[column].index]
-            ranges = (index.format_range(low, high) for low, high, _ in stretches)
-            where, there = f" at {' and '.join(ranges)}", " there"
-        highest = max(statistic for *_, statistic in stretches)
-        messages.append(
-            f"The instruments are weak for {design.labels[column]}{where}: the "
-            f"first-stage F is at most {highest:.1f}, against a rule of thumb of "
-            f"{WEAK:g}. Its estimate and intervals{there} are unreliable."
-        )
-    return messages
-
-
-def _read_cuts(cuts: Any, index: Index, values: Floats) -> Floats:
-    """Return the sorted starts of all ranges but the first, none of them empty."""
-    if not np.ndim(cuts):
-        return _quantile_cuts(values, check_count("cuts", cuts, 1, MOST_RANGES))
-    check_count("len(cuts)", len(cuts), 0, MOST_RANGES)
-    following = np.unique(np.searchsorted(values, index.to_unit(cuts) - 1e-12))
-    if ((following == 0) | (following == len(values))).any():
-        raise OptionError(f"cuts must lie inside {index.format_range(0, 1)}.")
-    return values[following]
-
-
-def _quantile_cuts(values: Floats, count: int) -> Floats:
-    """Return the starts, past the first, of about `count` equally filled ranges."""
-    ranks = np.arange(1, count) * len(values) // count
-    # Tied values stay together, on whichever side moves the cut less.
-    before = np.searchsorted(values, values[ranks])
-    after = np.searchsorted(values, values[ranks], side="right")
-    starts = np.unique(np.where(ranks - before <= after - ranks, before, after))
-    return values[starts[(starts > 0) & (starts < len(values))]]
-
-
-def _test_ranges(
-    rows: Rows,
-    instruments: Instruments,
-    inner: Regress,
-    errors: ErrorModel,
-    column: int,
-    cuts: Floats,
-) -> list[Strength]:
-    """Test the instruments in each range of the index, for one endogenous regressor.
-
-    Each range has its own level and its own coefficients on the instruments. With
-    several endogenous regressors the statistic is Sanderson and Windmeijer's (2016):
-    it counts only what the instruments explain apart from the other regressors.
-    """
-    p, m = rows.n_curves, len(instruments.values)
-    u = rows.u[rows.index_of[column] if column < p else 0]
-    inside = locate(np.append(0.0, cuts), u) == np.arange(len(cuts) + 1)[:, None]
-    split = (inside[:, None] * instruments.values).reshape(-1, rows.nobs)
-    levels = inside * rows.roots if len(cuts) else inside[:0]
-    kept = np.flatnonzero(~instruments.endogenous)
-    curves = kept[kept < p]
-
-    def regress(response: Floats) -> SplineFit:
-        part = rows.with_columns(
-            np.vstack([rows.columns[kept], levels, split, response]),
-            index_of=tuple(rows.index_of[c] for c in curves),
-            centred=tuple(rows.centred[c] for c in curves),
-        )
-        knots = [default_knots(rows.spreads[index], 3) for index in part.index_of]
-        bases = [SplineBasis.from_knots(each, natural=True) for each in knots]
-        regression = inner(System.build(part, bases))
-        gram, none = regression.grams()[0], np.zeros(len(curves))
-        # The ranges' levels may repeat an intercept or an effect, which damping allows.
-        gram = gram + np.diag(1e-10 * gram.diagonal() + 1e-11 * rows.nobs)
-        criteria = Criteria(gram, 0 * regression.system.penalties, regression.nobs)
-        return finish(
-            Smoothed(regression, criteria, none, Search(), criteria.solve(none))
-        )
-
-    fit = regress(rows.columns[column])
-    blocks = fit.system.size - len(split) + np.arange(len(split)).reshape(-1, m)
-    # A regressor that has curves on two indices is still one regressor.
-    others: list[Floats] = []
-    for other in rows.columns[:-1][instruments.endogenous]:
-        if not any(np.allclose(other, x) for x in [rows.columns[column], *others]):
-            others.append(other)
-    if others:
-        slopes = np.column_stack([regress(x).solution.coefficients for x in others])
-        response = rows.columns[column].copy()
-        for block, own in zip(blocks, inside, strict=True):
-            weight = pseudo_inverse(fit.solution.inverse[block][:, block])
-            pull = slopes[block].T @ weight
-            net = (
-                linalg.pinvh(pull @ slopes[block])
-                @ pull
-                @ fit.solution.coefficients[block]
-            )
-            response -= own * (net @ others)
-        fit = regress(response)
-    sandwich, found = Sandwich(fit, errors), []
-    for block, own in zip(blocks, inside, strict=True):
-        inverse, value = fit.solution.inverse[block], fit.solution.coefficients[block]
-        loadings = np.pad(inverse, ((0, 0), (0, 1)))
-        cov = sandwich.cov(Estimands(value, fit.influence, loadings), bias=False)
-        # Damping alone decides a coefficient that the range cannot identify.
-        cov += np.diag(1e-10 * rows.nobs * fit.scale * (inverse**2).sum(axis=1) + 1e-30)
-        df = max(m - len(others), 1)
-        statistic = float(value @ np.linalg.solve(cov, value)) / df
-        found.append(
-            Strength(u[own].min(), u[own].max(), int(own.sum()), statistic, df)
-        )
-    return found

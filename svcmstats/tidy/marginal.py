@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from svcmstats._types import Floats
+from svcmstats._types import Floats, Terms
 from svcmstats.core.fit import Estimands, Fit
 from svcmstats.core.moments import row_slices
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting.options import check_alpha, find_curves
+from svcmstats.fitting.state import Fitted
 from svcmstats.inference.bands import (
     CHUNK,
     band_fit,
@@ -25,60 +25,26 @@ from svcmstats.inference.bands import (
 )
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.spline.engine import SplineFit
-
-if TYPE_CHECKING:
-    from svcmstats.results.results import SVCMResults
+from svcmstats.tidy.curves import curves
 
 # The step, in the linear predictor, of the difference that gives the mean's bend.
 STEP = 1e-5
 
 
 def marginal_effects(
-    self: SVCMResults,
-    terms: str | Sequence[str] | None = None,
-    at: Any = None,
-    alpha: float = 0.05,
-    band: str = "pointwise",
-    dummy: bool = False,
+    state: Fitted, terms: Terms, at: Any, alpha: float, band: str, dummy: bool
 ) -> pd.DataFrame:
-    """Return each regressor's average effect on the mean response, along the index.
-
-    At each point every row's index is set to that value, and the slope of the mean in
-    the regressor is averaged over the rows. Other columns, even those made from the
-    same variable, stay as they are. Errors come from the delta method.
-
-    Parameters
-    ----------
-    terms : str or sequence of str, optional
-        Curves or constants. The default is every curve but the intercept. A constant's
-        effect is traced along the first index.
-    at, alpha, band
-        As in `curves`.
-    dummy : bool
-        For a regressor that is 0 or 1, give the change from 0 to 1, not the slope.
-
-    Returns
-    -------
-    pandas.DataFrame
-        Columns ``term, at, estimate, se, lower, upper``.
-
-    Examples
-    --------
-    >>> import svcmstats as svcm
-    >>> card = svcm.datasets.card.load()
-    >>> formula = "I(educ > 12) ~ vc(1 + nearc4, exper) + black + south"
-    >>> res = svcm.from_formula(formula, card, family="logit").fit()
-    >>> res.marginal_effects(["nearc4", "black"], at=[5, 10]).shape
-    (4, 6)
-    """
+    """Tabulate each regressor's average effect on the mean, along the index."""
     check_alpha(alpha)
     whole = check_choice("band", band, ("pointwise", "simultaneous")) != "pointwise"
-    design, sandwich, frames = self._design, self._sandwich, []
-    for column in choose_columns(self, terms):
-        curve = leading_curve(self, column)
-        table = self.curves(design.curves[curve].label, at)
+    design, sandwich, frames = state.design, state.sandwich, []
+    for column in choose_columns(state, terms):
+        curve = leading_curve(state, column)
+        table = curves(state, design.curves[curve].label, at)
         index = design.indices[design.curves[curve].index]
-        effect = partial(_effect, self, column, design.curves[curve].index, dummy=dummy)
+        effect = partial(
+            _effect, state, column, design.curves[curve].index, dummy=dummy
+        )
         base, tail = band_fit(sandwich.fit, whole), alpha / 2
         if whole:
             _, cov = _measure(sandwich, base, *effect(default_grid(base, curve)[::3]))
@@ -103,12 +69,10 @@ def marginal_effects(
     return pd.concat(frames, ignore_index=True)
 
 
-def choose_columns(
-    results: SVCMResults, terms: str | Sequence[str] | None
-) -> list[int]:
+def choose_columns(state: Fitted, terms: Terms) -> list[int]:
     """Return the positions, among curves and constants, of the regressors named."""
-    design = results._design
-    if results.family is None:
+    design = state.design
+    if state.family is None:
         raise OptionError(
             "Marginal effects need a model with family=. In this one they are the "
             "coefficients themselves: see curves()."
@@ -134,9 +98,9 @@ def choose_columns(
     return list(dict.fromkeys(chosen))
 
 
-def leading_curve(results: SVCMResults, column: int) -> int:
+def leading_curve(state: Fitted, column: int) -> int:
     """Return the curve whose index a column's effect follows: its own, or the first."""
-    index_of = results._fit.rows.index_of
+    index_of = state.fit.rows.index_of
     return column if column < len(index_of) else index_of.index(0)
 
 
@@ -153,10 +117,10 @@ def _measure(
 
 
 def _effect(
-    results: SVCMResults, column: int, index: int, points: Floats, dummy: bool
+    state: Fitted, column: int, index: int, points: Floats, dummy: bool
 ) -> tuple[Floats, Floats]:
     """Return one regressor's effect at some points, and its gradient."""
-    fit, design, link = results._fit, results._design, results.family.link
+    fit, design, link = state.fit, state.design, state.family.link
     assert isinstance(fit, SplineFit)
     rows, system = fit.rows, fit.system
     names = [*(curve.regressor for curve in design.curves), *design.constants]
@@ -164,7 +128,7 @@ def _effect(
     unit = np.equal(names, names[column]) / rows.scaling.scale[:-1]
     user = (*design.x, *design.z)[column][rows.order]
     dummy &= bool(np.isin(user, (0, 1)).all())
-    columns, predictor = rows.columns[:-1] / rows.roots, results._predictor[rows.order]
+    columns, predictor = rows.columns[:-1] / rows.roots, state.predictor[rows.order]
     shares = np.full(rows.nobs, 1 / rows.nobs) * (
         1 if rows.weights is None else rows.weights
     )

@@ -10,37 +10,39 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.core.fit import Fit
-from svcmstats.design import Design
-from svcmstats.fitting.problem import Problem
+from svcmstats.fitting.state import Fitted
 from svcmstats.layers.families import (
     FIXED_SCALE,
-    fitted_means,
     has_fixed_scale,
     null_means,
 )
 
 
+def by_row(state: Fitted, values: Callable[[], Floats]) -> pd.Series:
+    """Give the data's row labels to a value for each row, lazily on Dask."""
+    return state.fit.rows.concatenate(
+        lambda: pd.Series(values(), index=state.design.row_labels, copy=True)
+    )
+
+
 class Measures:
-    """The part of `SVCMResults` that needs no covariance.
+    """What can be said of a fit without a covariance, under statsmodels' names.
 
     A measure that means nothing for the model is NaN.
     """
 
-    _problem: Problem
-    _design: Design
-    _fit: Fit
+    def __init__(self, state: Fitted) -> None:
+        self._state, self._design, self._fit = state, state.design, state.fit
 
     @property
     def family(self) -> Any:
         """The statsmodels family; None for other models."""
-        outcome = self._problem.outcome
-        return outcome.distribution if outcome.family else None
+        return self._state.family
 
     @property
     def quantile(self) -> float | None:
         """The quantile that is modelled; None for a model of the mean."""
-        return self._problem.outcome.quantile
+        return self._state.quantile
 
     @property
     def nobs(self) -> int:
@@ -60,32 +62,40 @@ class Measures:
     @property
     def k_constant(self) -> int:
         """1 if the regressors or fixed effects hold or add up to a constant, else 0."""
-        return int(bool(self._design.absorbed) or self._problem.rows.spans_constant)
+        return int(
+            bool(self._design.absorbed) or self._state.problem.rows.spans_constant
+        )
 
     @property
     def fittedvalues(self) -> pd.Series:
         """The fitted means or quantiles, with the data's row labels."""
-        return self._by_row(lambda: self._fitted)
+        return by_row(self._state, lambda: self._state.fitted_values)
 
     @property
     def resid(self) -> pd.Series:
         """The response less the fitted values, with the data's row labels."""
-        return self._by_row(lambda: self._design.y - self._fitted)
+        return by_row(self._state, lambda: self._design.y - self._state.fitted_values)
 
     @property
     def resid_pearson(self) -> pd.Series:
         """Weighted residuals over the root of a family's variance, or of `scale`."""
         family = self.family
-        variance = self.scale if family is None else family.variance(self._fitted)
+        variance = (
+            self.scale if family is None else family.variance(self._state.fitted_values)
+        )
         precision = 1 / np.maximum(variance, 1e-300)
-        return self._by_row(
-            lambda: (self._design.y - self._fitted) * np.sqrt(self._weights * precision)
+        return by_row(
+            self._state,
+            lambda: (
+                (self._design.y - self._state.fitted_values)
+                * np.sqrt(self._weights * precision)
+            ),
         )
 
     @property
     def leverage(self) -> pd.Series:
         """The diagonal of the hat matrix, with the data's row labels."""
-        return self._by_row(lambda: self._fit.rows.unsort(self._fit.leverage))
+        return by_row(self._state, lambda: self._fit.rows.unsort(self._fit.leverage))
 
     @property
     def scale(self) -> float:
@@ -93,7 +103,7 @@ class Measures:
         if self.quantile is not None:
             return np.nan
         if self.family is not None:
-            if has_fixed_scale(self._problem.outcome, self._design):
+            if has_fixed_scale(self._state.problem.outcome, self._design):
                 return 1.0
             return float(np.sum(self.resid_pearson**2) / self.df_resid)
         unit = self._fit.rows.scaling.scale[-1] ** 2
@@ -102,7 +112,11 @@ class Measures:
     @property
     def ssr(self) -> float:
         """The weighted sum of squared residuals, for least squares."""
-        return self.scale * self.df_resid if self._problem.outcome.is_linear else np.nan
+        return (
+            self.scale * self.df_resid
+            if self._state.problem.outcome.is_linear
+            else np.nan
+        )
 
     @cached_property
     def rsquared(self) -> float:
@@ -113,7 +127,7 @@ class Measures:
         """
         if not self._is_least_squares:
             return np.nan
-        levels = self._problem.rows.levels
+        levels = self._state.problem.rows.levels
         about_zero = (1 - self.k_constant) * levels.means[-1] ** 2
         total = levels.weight * (levels.variances[-1] + about_zero)
         return float(1 - self.ssr / total) if total else np.nan
@@ -126,7 +140,7 @@ class Measures:
     @cached_property
     def rsquared_within(self) -> float:
         """The share that the model explains of what its fixed effects leave."""
-        absorber, rows = self._problem.layers.absorber, self._problem.rows
+        absorber, rows = self._state.problem.layers.absorber, self._state.problem.rows
         if absorber is None or not self._is_least_squares:
             return np.nan
         left = absorber.project(rows.y)
@@ -138,7 +152,11 @@ class Measures:
         """A family's deviance."""
         if self.family is None:
             return np.nan
-        return float(self.family.deviance(self._design.y, self._fitted, self._weights))
+        return float(
+            self.family.deviance(
+                self._design.y, self._state.fitted_values, self._weights
+            )
+        )
 
     @cached_property
     def null_deviance(self) -> float:
@@ -160,26 +178,26 @@ class Measures:
         """
         if (quantile := self.quantile) is None:
             return 1 - self.deviance / self.null_deviance
-        y, weights = self._design.y - self._offset, self._weights
+        y, weights = self._design.y - self._state.offset, self._weights
         order = np.argsort(y)
         mass = np.broadcast_to(weights, y.shape)[order].cumsum()
         level = y[order[np.searchsorted(mass, quantile * mass[-1])]]
         fitted, null = (
             np.sum(weights * errors * (quantile - (errors < 0)))
-            for errors in (self._design.y - self._fitted, y - level)
+            for errors in (self._design.y - self._state.fitted_values, y - level)
         )
         return float(1 - fitted / null) if null else np.nan
 
     @cached_property
     def llf(self) -> float:
         """The log likelihood: the family's, or for least squares the Gaussian one."""
-        rows = self._problem.rows
+        rows = self._state.problem.rows
         if self.family is not None:
             relative = self._weights / rows.mean_weight
             scale = self.scale / rows.mean_weight
-            if self._problem.outcome.family in FIXED_SCALE:
+            if self._state.problem.outcome.family in FIXED_SCALE:
                 scale = 1.0
-            y, mean = self._design.y, self._fitted
+            y, mean = self._design.y, self._state.fitted_values
             return float(self.family.loglike(y, mean, relative, scale=scale))
         if not self._is_least_squares:
             return np.nan
@@ -197,34 +215,10 @@ class Measures:
         """Schwarz's criterion, comparable with an OLS fit's, or a GLM's ``bic_llf``."""
         return float(-2 * self.llf + np.log(self.nobs) * self._fit.rank)
 
-    @cached_property
-    def _predictor(self) -> Floats:
-        """The linear predictor in the user's units, with any effects and offset."""
-        rows = self._fit.rows
-        values = rows.unsort((rows.y - self._fit.residuals) / rows.roots)
-        return values * rows.scaling.scale[-1] + (
-            rows.scaling.centre[-1] + self._offset
-        )
-
-    @cached_property
-    def _fitted(self) -> Floats:
-        if self.family is None:
-            return self._predictor
-        return fitted_means(self.family, self._predictor, self._design.y)
-
     @property
     def _is_least_squares(self) -> bool:
-        return self._problem.outcome.is_linear and not self._design.endogenous
+        return self._state.problem.outcome.is_linear and not self._design.endogenous
 
     @property
     def _weights(self) -> Floats | float:
         return 1.0 if self._design.weights is None else self._design.weights
-
-    @property
-    def _offset(self) -> Floats | float:
-        return 0.0 if self._design.offset is None else self._design.offset
-
-    def _by_row(self, values: Callable[[], Floats]) -> pd.Series:
-        return self._fit.rows.concatenate(
-            lambda: pd.Series(values(), index=self._design.row_labels, copy=True)
-        )

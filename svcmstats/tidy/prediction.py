@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,15 +19,16 @@ from svcmstats.exceptions import (
 )
 from svcmstats.fitting.options import check_alpha
 from svcmstats.fitting.problem import Problem
+from svcmstats.fitting.state import Fitted
 from svcmstats.inference import effects as measure
 from svcmstats.inference.effects import Effects
-from svcmstats.partitioned.passes import is_dask
-
-if TYPE_CHECKING:
-    from svcmstats.results.results import SVCMResults
+from svcmstats.tidy.measures import by_row
 
 # Rounding may put the sample's own extremes this far outside the unit interval.
 EDGE_SLACK = 1e-9
+# New rows, as they were passed by position and by keyword.
+Args = tuple[Any, ...]
+Named = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -135,64 +135,27 @@ class Prediction:
 
 
 def predict(
-    self: SVCMResults,
-    *new_data: Any,
-    offset: Any = None,
-    effects: bool = True,
-    which: str = "mean",
-    **named: Any,
+    state: Fitted, link: Any, new_data: Args, named: Named, offset: Any, effects: bool
 ) -> pd.Series:
-    """Predict the response's mean or quantile, with one value for each row given.
-
-    Parameters
-    ----------
-    *new_data, **named
-        A frame with the formula's columns; for a model built from arrays,
-        ``exog_varying, index, exog`` and any ``absorb``. With none, the fitted values.
-    offset : float, str, Series or array_like, optional
-        The new rows' offset. The default is to compute the model's own from them.
-    effects : bool
-        Whether to add each row's fixed effects, which needs levels that the fit has
-        seen. False predicts at the average effect, which is zero.
-    which : {"mean", "linear"}
-        With a family, ``"linear"`` gives the linear predictor.
-
-    Returns
-    -------
-    pandas.Series
-        NaN for a row with a missing value. Outside the index's range, coefficients
-        are held at the nearest edge.
-    """
-    link = _link(self, which)
+    """Predict for new rows or, given none, for the sample's own."""
     if not new_data and not named and offset is None and effects:
-        return self._by_row(lambda: self._predictor if link is None else self._fitted)
-    if new_data and is_dask(new_data[0]):
-        each = partial(predict, self, offset=offset, effects=effects, which=which)
-        return new_data[0].map_partitions(each, meta=(None, float))
-    targets, _ = _targets(self, new_data, named, offset, effects)
-    scaling = self._fit.rows.scaling
-    values = measure.predict(self._fit, targets.at, targets.regressors)
+        return by_row(
+            state, lambda: state.predictor if link is None else state.fitted_values
+        )
+    targets, _ = _targets(state, new_data, named, offset, effects)
+    scaling = state.fit.rows.scaling
+    values = measure.predict(state.fit, targets.at, targets.regressors)
     values = values * scaling.scale[-1] + scaling.centre[-1] + targets.shift
     return targets.series(values if link is None else link.inverse(values))
 
 
-def get_prediction(
-    self: SVCMResults,
-    *new_data: Any,
-    offset: Any = None,
-    effects: bool = True,
-    which: str = "mean",
-    **named: Any,
+def with_errors(
+    state: Fitted, link: Any, new_data: Args, named: Named, offset: Any, effects: bool
 ) -> Prediction:
-    """Predict with standard errors and intervals; the arguments are `predict`'s.
-
-    A fixed effect adds the variance of a mean of its level's rows, taken as
-    independent.
-    """
-    link = _link(self, which)
-    targets, shares = _targets(self, new_data, named, offset, effects)
-    found = measure.prediction(self._sandwich, targets.at, targets.regressors)
-    noise = self._fit.scale * self._fit.rows.scaling.scale[-1] ** 2
+    """Predict as `predict` does, with standard errors."""
+    targets, shares = _targets(state, new_data, named, offset, effects)
+    found = measure.prediction(state.sandwich, targets.at, targets.regressors)
+    noise = state.fit.scale * state.fit.rows.scaling.scale[-1] ** 2
     spread = np.sqrt(noise * shares[targets.usable])
     found = Effects(
         found.estimate + targets.shift,
@@ -201,25 +164,21 @@ def get_prediction(
         np.hypot(found.centre_se, spread),
         found.dof,
     )
-    linear = self._problem.outcome.is_linear
+    linear = state.problem.outcome.is_linear
     return Prediction(targets, found, noise if linear else None, link)
 
 
-def _link(results: SVCMResults, which: str) -> Any:
+def link_to_undo(state: Fitted, which: str) -> Any:
     """Return the link to undo, if there is one."""
     which = check_choice("which", which, ("mean", "linear"))
-    return None if results.family is None or which == "linear" else results.family.link
+    return None if state.family is None or which == "linear" else state.family.link
 
 
 def _targets(
-    results: SVCMResults,
-    new_data: tuple[Any, ...],
-    named: dict[str, Any],
-    offset: Any,
-    effects: bool,
+    state: Fitted, new_data: Args, named: Named, offset: Any, effects: bool
 ) -> tuple[Targets, Floats]:
     """Code the rows; also give their effects' variance, relative to one error's."""
-    design, source, is_new = results._design, results._problem.source, new_data or named
+    design, source, is_new = state.design, state.problem.source, new_data or named
     if offset is not None and (design.offset is None or not is_new):
         raise OptionError("offset applies only to new rows of a model with an offset.")
     if not effects and not design.absorbed:
@@ -240,11 +199,11 @@ def _targets(
         if is_new:
             codes, complete = source.encode_absorbed(*new_data, **named)
         shift[~complete] = np.nan
-        weights = results._fit.rows.unsort(results._fit.rows.roots**2)
+        weights = state.fit.rows.unsort(state.fit.rows.roots**2)
         for own, values, factor in zip(
-            codes, results._effects, design.absorbed, strict=False
+            codes, state.effects, design.absorbed, strict=False
         ):
             shift[complete] += values[own]
             sizes = np.bincount(factor.codes, weights)
             shares[complete] += 1 / sizes[own] - 1 / sizes.sum()
-    return Targets.from_rows(results._problem, rows, shift), shares
+    return Targets.from_rows(state.problem, rows, shift), shares

@@ -94,10 +94,10 @@ def test_bad_options(options, message):
         build("spline", sample()).fit(**options)
 
 
-def test_unknown_keywords_list_the_valid_ones():
+def test_unknown_keywords_are_refused():
     model = build("spline", sample())
     for call in (model.fit, model.select, lambda **k: build("spline", sample(), **k)):
-        with pytest.raises(TypeError, match="'bandwidth'.* (bw|weights), "):
+        with pytest.raises(TypeError, match="keyword argument 'bandwidth'"):
             call(bandwidth=0.1)
 
 

@@ -60,7 +60,7 @@ def test_average_is_the_sample_mean_of_the_curve(method):
     data = sample(500, "skewed")
     res = svcm.from_formula(FORMULA, data, weights="w").fit(method, cov_type="HC1")
     values = res.curves("x", data.u).estimate
-    keep = ~res._fit.rows.unsort(res._fit.sparse)
+    keep = ~res._state.fit.rows.unsort(res._state.fit.sparse)
     mean = np.average(values[keep], weights=data.w[keep])
     assert_close(res.average_effects("x").estimate, mean)
     assert_close(res.describe_curves()["mean"].iloc[1], mean)

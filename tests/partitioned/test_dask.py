@@ -188,7 +188,7 @@ def test_a_rounded_index_moves_nothing_that_matters(data, method, monkeypatch):
     lazy, plain = (
         svcm.from_formula(FORMULA, each).fit(method) for each in (split(data), data)
     )
-    assert lazy._fit.rows.spreads[0].merged is not None
+    assert lazy._state.fit.rows.spreads[0].merged is not None
     ours, theirs = lazy.curves(), plain.curves()
     assert (np.abs(ours.estimate - theirs.estimate) < 1e-3 * theirs.se).all()
     np.testing.assert_allclose(ours.se, theirs.se, rtol=1e-3)

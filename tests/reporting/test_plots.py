@@ -203,10 +203,12 @@ def test_diagnostics_thin_many_rows_but_keep_outliers():
 
 def test_criterion_is_least_near_the_chosen_smoothing(kernel, spline):
     for res in kernel, spline:
-        profile = criterion_profile(res)
+        profile = criterion_profile(res._state)
         assert abs(np.nanargmin(profile.scores) - len(profile.at) // 2) <= 1
     left_out = np.mean((kernel.resid / (1 - kernel.leverage)) ** 2)
-    assert criterion_profile(kernel).used == pytest.approx((kernel.bw, left_out), 0.05)
+    assert criterion_profile(kernel._state).used == pytest.approx(
+        (kernel.bw, left_out), 0.05
+    )
 
 
 def test_smoothing_plot_shows_refits(kernel, spline):

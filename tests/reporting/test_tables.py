@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from svcmstats.reporting import cells
-from svcmstats.reporting.tables import Facts, Table
+from svcmstats.reporting.tables import Facts, Grid
 
 names = st.text(st.sampled_from("ab :,\"'<>&%_^$\\|*[é収\n\t"), max_size=120)
 
@@ -20,7 +20,7 @@ def letters(text):
 @settings(max_examples=60, deadline=None, derandomize=True)
 @given(st.lists(names, min_size=1, max_size=9), names, st.booleans())
 def test_text_fits_80_columns_and_loses_nothing(header, stub, fill):
-    table = Table(["", *header], [[stub] + ["1.0"] * len(header)], fill=fill)
+    table = Grid(["", *header], [[stub] + ["1.0"] * len(header)], fill=fill)
     facts = Facts([(stub, header[0])], [(header[0], stub)])
     for block, content in (table, stub + "".join(header)), (facts, stub + header[0]):
         text = block.as_text()
@@ -31,7 +31,7 @@ def test_text_fits_80_columns_and_loses_nothing(header, stub, fill):
 @settings(max_examples=40, deadline=None, derandomize=True)
 @given(names)
 def test_html_and_csv_read_back(name):
-    table, shown = Table(["", "n"], [[name, "x"]]), cells.printable(name)
+    table, shown = Grid(["", "n"], [[name, "x"]]), cells.printable(name)
     cell = ElementTree.fromstring(table.as_html()).find("tbody/tr/th")
     assert "".join(cell.itertext()) == shown
     assert list(csv.reader(io.StringIO(table.as_csv())))[1] == [shown, "x"]
@@ -47,12 +47,12 @@ def test_numbers_are_short_and_keep_two_digits(value):
 
 
 def test_csv_disarms_formulas_but_not_negative_numbers():
-    table = Table(["", "-x"], [["=1+2", cells.number(-1 / 3)], [" @a", "b"]])
+    table = Grid(["", "-x"], [["=1+2", cells.number(-1 / 3)], [" @a", "b"]])
     assert table.as_csv() == f",'-x\n'=1+2,{-1 / 3}\n' @a,b"
 
 
 def test_markdown_keeps_its_columns():
-    assert Table(["", "n"], [["a|*b*", "1"]]).as_markdown().split("\n") == [
+    assert Grid(["", "n"], [["a|*b*", "1"]]).as_markdown().split("\n") == [
         "|          |   n |",
         "| :------- | --: |",
         r"| a\|\*b\* |   1 |",

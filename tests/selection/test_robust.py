@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy import signal, special, stats
 
 import svcmstats as svcm
-from svcmstats.results.selection import CRITERIA
 from svcmstats.selection import factors
+from svcmstats.selection.choice import CRITERIA
 from tests.samples import INDICES, assert_close, sample
 
 FORMULA = "y ~ vc(1 + x + z1 + z2, u)"

@@ -10,8 +10,8 @@ from scipy import stats
 
 import svcmstats as svcm
 from svcmstats.exceptions import IdentificationError, OptionError
-from svcmstats.results.selection import CRITERIA
 from svcmstats.selection import diagnostics
+from svcmstats.selection.choice import CRITERIA
 from svcmstats.selection.diagnostics import strength
 from tests.samples import assert_close, sample
 
@@ -20,7 +20,7 @@ every_criterion = pytest.mark.parametrize("criterion", CRITERIA)
 
 
 def diagnose(results):
-    return diagnostics.diagnose(results, results.test_curves())
+    return diagnostics.diagnose(results._state, results.test_curves())
 
 
 @every_criterion

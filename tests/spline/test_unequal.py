@@ -40,6 +40,6 @@ def test_the_plotted_criterion_is_least_at_the_robust_choice(seed):
     data = noisy_line(np.random.default_rng(seed))
     data["y"] += 2 * np.sin(6 * data.u) * data.x
     res = svcm.from_formula("y ~ vc(1 + x, u)", data).fit("spline")
-    profile = criterion_profile(res)
+    profile = criterion_profile(res._state)
     assert "robust GCV" in profile.name
     assert profile.used[1] < 0.1 < profile.scores[0]

@@ -112,7 +112,7 @@ CASES = {
 
 def new_rows(result, data):
     """Return predict's keywords for some rows inside the fitted range."""
-    if result._design.absorbed:  # only these rows' levels have effects
+    if result._state.design.absorbed:  # only these rows' levels have effects
         data = data.loc[result.resid.index]
     rows = data[data.u.between(0.15, 0.85) & data.v.between(0.1, 0.9)]
     rows = rows.assign(x=rows.x + 0.5, extra=1.0).dropna()
@@ -120,14 +120,14 @@ def new_rows(result, data):
         return {"data": rows}
     x = np.column_stack([np.ones(len(rows)), rows.x, rows.z2])
     given = {"exog_varying": x, "index": rows.u.to_numpy(), "exog": rows[["z1"]]}
-    if result._design.absorbed:
+    if result._state.design.absorbed:
         given |= {"absorb": rows.firm, "offset": rows.gaps}
     return given
 
 
 def assert_same(new, old, data=None):
     # A family or quantile is iterated, and only as far as its convergence rule.
-    rtol = 1e-7 if old._problem.outcome.is_linear else 1e-4
+    rtol = 1e-7 if old._state.problem.outcome.is_linear else 1e-4
     close = {"rtol": rtol, "atol": rtol / 100}
     assert str(new.summary()) == str(old.summary())
     assert_series_equal(new.resid, old.resid, check_index_type=False, **close)

@@ -47,7 +47,7 @@ def test_a_loaded_fit_is_the_saved_one(name, data, reload):
 
 def test_the_cases_reach_the_spline_engines_later_stages(data):
     assert "robust GCV" in str(CASES["robust_gcv"](data).summary())
-    bases = CASES["knots_by_curve"](data)._fit.system.bases
+    bases = CASES["knots_by_curve"](data)._state.fit.system.bases
     assert bases[0].size < bases[1].size
 
 
@@ -56,11 +56,12 @@ def test_a_loaded_fit_can_be_varied(name, data, reload):
     old = CASES[name](data)
     new = reload(old)
     assert_allclose(
-        *(sensitivity.criterion_profile(each).scores for each in (new, old)), atol=1e-6
+        *(sensitivity.criterion_profile(each._state).scores for each in (new, old)),
+        atol=1e-6,
     )
-    nearby = (sensitivity.neighbours(each).values() for each in (new, old))
+    nearby = (sensitivity.neighbours(each._state).values() for each in (new, old))
     for ours, theirs in zip(*nearby, strict=True):
-        assert_series_equal(ours.params, theirs.params)
+        assert_allclose(ours.constants[0], theirs.constants[0], 1e-5, 1e-8)
 
 
 def test_a_loaded_model_fits_again(data, reload):

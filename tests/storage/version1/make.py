@@ -47,7 +47,10 @@ def measure(name, result):
         rows = [np.column_stack([np.ones(3), NEW.x, NEW.z2]), NEW.u, NEW[["z1"]]]
         keywords |= {"offset": 0.4} if keywords else {}
     # The default grid may change, so curves are read at fixed points.
-    at = {index.name: index.from_unit([0.3, 0.6]) for index in result._design.indices}
+    at = {
+        index.name: index.from_unit([0.3, 0.6])
+        for index in result._state.design.indices
+    }
     curves = result.curves(at=at)
     return {
         "facts": [result.model.formula, result.method, result.cov_type, result.nobs],

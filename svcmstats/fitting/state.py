@@ -1,0 +1,138 @@
+"""The state of a fitted model, from which every table, plot and file is made."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from svcmstats._types import Floats
+from svcmstats.core.fit import Fit
+from svcmstats.fitting import caveats
+from svcmstats.fitting.options import FitOptions
+from svcmstats.fitting.problem import Problem, sparing_blas
+from svcmstats.fitting.strength import Strength, measure_strengths, weak_instruments
+from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.effects import constant_estimands
+from svcmstats.kernel.engine import KernelFit
+from svcmstats.layers import quantiles
+from svcmstats.layers.families import fitted_means
+from svcmstats.spline.engine import SplineFit
+
+
+@sparing_blas
+def estimate(problem: Problem, options: FitOptions) -> Fitted:
+    """Fit a problem."""
+    return Fitted(problem, options, problem.fit(options))
+
+
+class Fitted:
+    """A problem, the options that it was fitted with, the fit and its covariances."""
+
+    def __init__(self, problem: Problem, options: FitOptions, fit: Fit) -> None:
+        self.problem, self.options, self.fit = problem, options, fit
+        self.design, self.quantile = problem.design, problem.outcome.quantile
+        self.sandwich = Sandwich(fit, problem.errors)
+
+    @property
+    def family(self) -> Any:
+        """The statsmodels family, or None."""
+        outcome = self.problem.outcome
+        return outcome.distribution if outcome.family else None
+
+    @property
+    def kernel_fit(self) -> KernelFit | None:
+        """The fit, if it is local linear."""
+        return self.fit if isinstance(self.fit, KernelFit) else None
+
+    @property
+    def method(self) -> str:
+        """The method's name."""
+        if not self.design.curves:
+            return "linear"
+        return "local_linear" if self.kernel_fit else "spline"
+
+    @property
+    def bw(self) -> Any:
+        """The bandwidth in the index's units, or None."""
+        if self.kernel_fit is None:
+            return None
+        if isinstance(self.options.bw, float):
+            return self.options.bw
+        return self.design.indices[0].width_from_unit(self.kernel_fit.bandwidth.width)
+
+    @property
+    def lam(self) -> Floats | None:
+        """Each curve's lambda, or None."""
+        return self.fit.lam if isinstance(self.fit, SplineFit) else None
+
+    def labels(self, curves: Sequence[int] | None = None) -> list[str]:
+        """Return the labels of these curves, or of all."""
+        labels = [curve.label for curve in self.design.curves]
+        return labels if curves is None else [labels[curve] for curve in curves]
+
+    @cached_property
+    def constants(self) -> tuple[Floats, Floats]:
+        """The constant coefficients in the user's units, and their covariance."""
+        estimands = constant_estimands(self.fit)
+        return estimands.value, self.sandwich.cov(estimands)
+
+    @property
+    def offset(self) -> Floats | float:
+        """Each row's offset."""
+        return 0.0 if self.design.offset is None else self.design.offset
+
+    @cached_property
+    def predictor(self) -> Floats:
+        """The linear predictor in the user's units, with any effects and offset."""
+        rows = self.fit.rows
+        values = rows.unsort((rows.y - self.fit.residuals) / rows.roots)
+        return values * rows.scaling.scale[-1] + (rows.scaling.centre[-1] + self.offset)
+
+    @cached_property
+    def fitted_values(self) -> Floats:
+        """The fitted means or quantiles, in the user's units and order."""
+        if self.family is None:
+            return self.predictor
+        return fitted_means(self.family, self.predictor, self.design.y)
+
+    @cached_property
+    def effects(self) -> list[Floats]:
+        """Each absorbed factor's effects, in the user's units and order."""
+        fit, layers = self.fit, self.problem.layers
+        rows, absorber = fit.rows, layers.absorber_for(fit.rows)
+        assert absorber is not None
+        left = rows.y - fit.residuals - fit.constants @ rows.z
+        left -= np.einsum("in,in->n", fit.coefficients, rows.x)
+        stacked = absorber.solve(absorber.totals(left)) * rows.scaling.scale[-1]
+        places = [absorber.places[absorber.factors.index(f)] for f in layers.factors]
+        effects = [stacked[place] for place in places]
+        for own, place in zip(effects[1:], places[1:], strict=True):
+            level = np.average(own, weights=absorber.sizes[place])
+            own -= level
+            effects[0] += level
+        return effects
+
+    @cached_property
+    def strengths(self) -> dict[int, list[Strength]]:
+        """The first stage of each endogenous column, over the default ranges."""
+        return measure_strengths(self.problem)
+
+    def quantile_doubts(self) -> list[str]:
+        """Say what undermines the errors, if this is a quantile fit."""
+        if self.quantile is None:
+            return []
+        return quantiles.doubts(self.design, self.quantile, self.fitted_values)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What to know about this fit."""
+        return (
+            *weak_instruments(self.design, self.strengths),
+            *self.quantile_doubts(),
+            *caveats.omitted_intercept(self.problem, self.sandwich.errors),
+            *caveats.sparse_data(self.problem),
+            *caveats.about_smoothing(self.problem, self.fit),
+        )
