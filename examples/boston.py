@@ -9,9 +9,9 @@ import numpy as np
 
 import svcmstats as svcm
 
-FORMULA = "MEDV ~ vc(1 + LOGCRIM + RM + TAX + NOX, np.sqrt(LSTAT)) + PTRATIO + AGE"
+FORMULA = "LOGMEDV ~ vc(1 + LOGCRIM + RM + TAX + NOX, np.sqrt(LSTAT)) + PTRATIO + AGE"
 LABELS = {
-    "Intercept": "Price of an average tract ($1,000)",
+    "Intercept": "Log price, average tract",
     "LOGCRIM": "log crime",
     "RM": "rooms",
     "TAX": "tax rate",
@@ -21,8 +21,8 @@ LABELS = {
 OUTPUT = Path(__file__).parent / "output"
 
 boston = svcm.datasets.boston.load()
-boston["LOGCRIM"] = np.log(boston.CRIM)
-# With centred regressors, the intercept is the price in an otherwise average tract.
+boston["LOGMEDV"], boston["LOGCRIM"] = np.log(boston.MEDV), np.log(boston.CRIM)
+# With centred regressors, the intercept is the log price of an otherwise average tract.
 centred = ["LOGCRIM", "RM", "TAX", "NOX", "PTRATIO", "AGE"]
 boston[centred] -= boston[centred].mean()
 

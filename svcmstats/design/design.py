@@ -1,16 +1,11 @@
 """The numeric form of a model: what a formula and its data become."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from svcmstats._types import Floats, Ints
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from svcmstats.design.index import Index
+from svcmstats.design.index import Index
 
 
 @dataclass(frozen=True)
