@@ -171,7 +171,7 @@ class Figures:
         >>> boston = svcm.datasets.boston.load()
         >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT)", boston).fit()
         >>> res.plot_smoothing("RM").axes[0].get_xlabel()
-        'Bandwidth'
+        'Multiple of every lambda'
         """
         look = Look(original_scale, labels, legend, ax, ncols, figsize)
         return diagnostic_plots.plot_smoothing(self._state, look, terms)
