@@ -35,6 +35,8 @@ class Fitted:
         self.problem, self.options, self.fit = problem, options, fit
         self.design, self.quantile = problem.design, problem.outcome.quantile
         self.sandwich = Sandwich(fit, problem.errors)
+        # For pickles: a Dask worker that predicts must not pass over the rows.
+        self.support = problem.support
 
     @property
     def family(self) -> Any:

@@ -18,7 +18,6 @@ from svcmstats.exceptions import (
     warn,
 )
 from svcmstats.fitting.options import check_alpha
-from svcmstats.fitting.problem import Problem
 from svcmstats.fitting.state import Fitted
 from svcmstats.inference import effects as measure
 from svcmstats.inference.effects import Effects
@@ -52,14 +51,14 @@ class Targets:
     shift: Floats
 
     @classmethod
-    def from_rows(cls, problem: Problem, new: NewRows, shift: Floats) -> Targets:
+    def from_rows(cls, state: Fitted, new: NewRows, shift: Floats) -> Targets:
         """Hold indices at their edges, and set aside rows that have no prediction."""
-        regressors = problem.rows.scaling.standardise(np.vstack([new.x, new.z]))
+        regressors = state.problem.rows.scaling.standardise(np.vstack([new.x, new.z]))
         at = new.u if len(new.u) else np.zeros((1, regressors.shape[1]))
         usable = ~np.isnan(regressors.sum(axis=0) + at.sum(axis=0) + shift)
         outside = (np.abs(at - 0.5) > 0.5 + EDGE_SLACK) & usable
         if outside.any():
-            indices = zip(problem.design.indices, outside, strict=True)
+            indices = zip(state.design.indices, outside, strict=True)
             ranges = [each.format_range(0, 1) for each, out in indices if out.any()]
             warn(
                 f"{outside.any(axis=0).sum()} of {len(usable)} rows lie outside the "
@@ -68,7 +67,7 @@ class Targets:
                 ExtrapolationWarning,
             )
         at = at.clip(0, 1)
-        unknown = problem.support.unknown(at, regressors[: len(new.x)]) & usable
+        unknown = state.support.unknown(at, regressors[: len(new.x)]) & usable
         if unknown.any():
             warn(
                 f"{unknown.sum()} of {len(usable)} rows need a curve where the data do "
@@ -206,4 +205,4 @@ def _targets(
             shift[complete] += values[own]
             sizes = np.bincount(factor.codes, weights)
             shares[complete] += 1 / sizes[own] - 1 / sizes.sum()
-    return Targets.from_rows(state.problem, rows, shift), shares
+    return Targets.from_rows(state, rows, shift), shares
