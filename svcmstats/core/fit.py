@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -77,6 +77,7 @@ class Fit(ABC):
     constants: Floats
     edf: Floats
     search: Search
+    has_bandwidth: ClassVar[bool] = False
 
     @property
     @abstractmethod
@@ -97,6 +98,11 @@ class Fit(ABC):
     @abstractmethod
     def sparse(self) -> Bools:
         """The rows so far out along an index that their coefficients mean little."""
+
+    @property
+    @abstractmethod
+    def bandwidth_shares(self) -> Floats:
+        """Each curve's bandwidth, or its equivalent, as a share of the index's bulk."""
 
     @abstractmethod
     def estimands(

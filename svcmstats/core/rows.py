@@ -10,11 +10,12 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
+from svcmstats.core.linalg import constant_multiples
 from svcmstats.core.scaling import Scaling, measure_levels
 from svcmstats.core.spread import Spread, sort_unit
 from svcmstats.core.sums import Levels
 from svcmstats.core.threads import in_parts
-from svcmstats.design.design import Design
+from svcmstats.design.design import Curve, Design
 
 T = TypeVar("T")
 
@@ -36,10 +37,10 @@ class Rows:
         Scaled to a mean of one.
     order : ndarray of shape (n,)
         Each row's position in the design.
-    index_of : tuple of int
-        The index of each curve.
-    centred : tuple of bool
-        Whether each curve is held to a mean of zero.
+    spreads : tuple of Spread
+        How the whole sample lies along each index.
+    curves : tuple of Curve
+        What kind of curve multiplies each varying regressor.
     levels : Levels
         Of the design's columns (x, z, y), in the user's units.
     working : ndarray of shape (n,) or None
@@ -50,8 +51,8 @@ class Rows:
     columns: Floats
     weights: Floats | None
     order: Ints
-    index_of: tuple[int, ...]
-    centred: tuple[bool, ...]
+    spreads: tuple[Spread, ...]
+    curves: tuple[Curve, ...]
     scaling: Scaling
     levels: Levels
     working: Floats | None = None
@@ -67,20 +68,25 @@ class Rows:
         y = design.y if linked or design.offset is None else design.y - design.offset
         levels = measure_levels([*design.x, *design.z, y], design.weights)
         scaling = Scaling.choose(levels, design, linked)
-        return cls.arrange(replace(design, y=y), levels, scaling, design.nobs)
+        return cls.arrange(replace(design, y=y), levels, scaling)
 
     @classmethod
     def arrange(
-        cls, design: Design, levels: Levels, scaling: Scaling, nobs: int
+        cls,
+        design: Design,
+        levels: Levels,
+        scaling: Scaling,
+        spreads: tuple[Spread, ...] = (),
     ) -> Rows:
-        """Sort a design's rows, and put them on the scale of a sample of `nobs`."""
+        """Sort and scale a design's rows; part of a sample takes its `spreads`."""
         u = design.u if len(design.u) else np.zeros((1, design.nobs))
         order, first = sort_unit(u[0])
+        spreads = spreads or tuple(map(Spread, [first, *np.sort(u[1:])]))
         variables = [*design.x, *design.z, design.y]
         columns = np.empty((len(variables), design.nobs))
         weights = None
         if design.weights is not None:
-            weights = design.weights[order] * (nobs / levels.weight)
+            weights = design.weights[order] * (spreads[0].nobs / levels.weight)
 
         def gather(part: slice) -> None:
             roots = None if weights is None else np.sqrt(weights[part])
@@ -96,16 +102,8 @@ class Rows:
                     column *= roots
 
         in_parts(gather, design.nobs)
-        return cls(
-            u.take(order, axis=1) if len(u) > 1 else first[None],
-            columns,
-            weights,
-            order,
-            tuple(curve.index for curve in design.curves),
-            tuple(curve.centred for curve in design.curves),
-            scaling,
-            levels,
-        )
+        u = u.take(order, axis=1) if len(u) > 1 else first[None]
+        return cls(u, columns, weights, order, spreads, design.curves, scaling, levels)
 
     def total(self, work: Callable[[], T]) -> T:
         """Return the result of `work`, which must add up over parts of the rows.
@@ -126,7 +124,7 @@ class Rows:
     @property
     def nobs(self) -> int:
         """The number of rows in the sample; `len` counts those at hand."""
-        return len(self)
+        return self.spreads[0].nobs
 
     @property
     def n_columns(self) -> int:
@@ -146,7 +144,17 @@ class Rows:
     @property
     def n_curves(self) -> int:
         """The number of varying coefficients."""
-        return len(self.index_of)
+        return len(self.curves)
+
+    @cached_property
+    def index_of(self) -> tuple[int, ...]:
+        """The index of each curve."""
+        return tuple(curve.index for curve in self.curves)
+
+    @property
+    def centred(self) -> tuple[bool, ...]:
+        """Whether each curve is held to a mean of zero."""
+        return tuple(curve.centred for curve in self.curves)
 
     @property
     def x(self) -> Floats:
@@ -162,13 +170,6 @@ class Rows:
     def y(self) -> Floats:
         """The response."""
         return self.columns[-1]
-
-    @cached_property
-    def spreads(self) -> tuple[Spread, ...]:
-        """How the rows lie along each index."""
-        return tuple(
-            Spread(np.sort(u) if position else u) for position, u in enumerate(self.u)
-        )
 
     @cached_property
     def gram(self) -> Floats:
@@ -197,15 +198,16 @@ class Rows:
     @cached_property
     def spans_constant(self) -> bool:
         """Whether the regressors hold or add up to a constant."""
-        totals = self.sums[:-2]
-        explained = totals @ np.linalg.lstsq(self.gram[:-1, :-1], totals, rcond=None)[0]
-        return bool(explained > self.sums[-1] * (1 - 1e-11))
+        return bool(self.constant_multiples(np.arange(self.n_columns - 1)).any())
+
+    def constant_multiples(self, columns: Ints) -> Floats:
+        """Return the multiples of some columns that add up to one, or else zeros."""
+        gram = self.gram[columns[:, None], columns]
+        return constant_multiples(gram, self.sums[columns], self.sums[-1])
 
     def with_columns(self, columns: Floats, **changes: Any) -> Rows:
-        """Return the same rows with other columns, keeping what is known of `u`."""
-        rows = replace(self, columns=columns, **changes)
-        vars(rows)["spreads"] = self.spreads
-        return rows
+        """Return the same rows with other columns."""
+        return replace(self, columns=columns, **changes)
 
     def subset(self, keep: Bools) -> Rows:
         """Return some of the rows, on the same scale."""
@@ -221,12 +223,14 @@ class Rows:
 
     def with_varying_intercept(self, index: int) -> Rows:
         """Return the rows with a varying intercept as their first curve."""
-        return self.with_columns(
-            np.vstack([self.roots, self.columns]),
-            index_of=(index, *self.index_of),
-            centred=(False, *self.centred),
-            scaling=self.scaling.with_intercept(),
-        )
+        columns = np.vstack([self.roots, self.columns])
+        return self.with_columns(columns, **self._with_intercept(index))
+
+    def _with_intercept(self, index: int) -> dict[str, Any]:
+        """Return the fields that change; the curve is of a kind already on `index`."""
+        kind = next(curve for curve in self.curves if curve.index == index)
+        curves = (replace(kind, centred=False), *self.curves)
+        return {"curves": curves, "scaling": self.scaling.with_intercept()}
 
     @cached_property
     def outlying(self) -> Bools:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.core.linalg import constant_multiples
 from svcmstats.core.sums import Levels
 from svcmstats.design.design import Design
 
@@ -108,7 +109,7 @@ def _ones(levels: Levels, design: Design, index: int) -> Floats:
     # A few rows rule out most models.
     for rows in slice(4 * len(parts)), slice(None):
         some = np.array([columns[j][rows] for j in parts]) / scale[:, None]
-        found = np.linalg.lstsq(some @ some.T, some.sum(axis=1), rcond=None)[0]
+        found = constant_multiples(some @ some.T, some.sum(axis=1), some.shape[1])
         found[np.abs(found) < 1e-9] = 0
         if np.abs(found @ some - 1).max() > 1e-11:
             return multiples

@@ -94,9 +94,9 @@ def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
         own = [curve.index == position for curve in design.curves]
         if not problem.rows.levels.variances[: len(own)][own].all():
             continue
-        if problem.layers.absorbs_index(position) or _plainly_flat(problem, position):
+        if problem.absorbs_index(position) or _plainly_flat(problem, position):
             continue
-        series = problem.layers.series(errors, intercept_on=position)
+        series = problem.fit_series(errors, intercept_on=position)
         pvalue = wald_test(series, [0], "constant").pvalue
         if pvalue < 0.001:
             formula = problem.source.formula

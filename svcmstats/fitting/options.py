@@ -17,7 +17,7 @@ from svcmstats.design import Design, Index, Source
 from svcmstats.exceptions import DataError, OptionError, check_choice
 from svcmstats.inference.errors import COV_TYPES, ErrorModel
 from svcmstats.kernel.windows import Bandwidth, Kernel
-from svcmstats.smooths.knots import quantile_knots
+from svcmstats.smooths.cubic import quantile_knots
 
 MOST_KNOTS = 1000
 _COV_KWDS = {

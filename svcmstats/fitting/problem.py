@@ -24,6 +24,7 @@ from svcmstats.fitting.options import (
     read_knots,
     read_lam,
 )
+from svcmstats.fitting.prepared import Prepared
 from svcmstats.inference.errors import ErrorModel
 from svcmstats.inference.series import Series
 from svcmstats.inference.support import Support
@@ -33,9 +34,11 @@ from svcmstats.kernel.effects_search import cross_validate
 from svcmstats.kernel.engine import KernelFit, fit_kernel
 from svcmstats.kernel.estimators import ESTIMATORS
 from svcmstats.kernel.windows import KERNELS, Bandwidth
+from svcmstats.layers.absorber import Absorber, nests
 from svcmstats.layers.outcome import Outcome
 from svcmstats.layers.stack import Layers
 from svcmstats.spline.engine import SplineFit, SplineOptions, fit_spline
+from svcmstats.spline.regression import Regress, Regression
 from svcmstats.spline.search import NAMES
 from svcmstats.spline.unequal import resmooth
 
@@ -67,14 +70,14 @@ class Problem:
         With its groups in the design's order.
     outcome : Outcome
         The family or quantile.
-    layers : Layers
-        The fixed effects, instruments or loss that stand before least squares.
+    prepared : Prepared
+        The rows and layers, which problems that differ only in their errors share.
     """
 
     source: Source
     assumed: ErrorModel
     outcome: Outcome
-    layers: Layers
+    prepared: Prepared
 
     @classmethod
     def from_source(
@@ -89,10 +92,11 @@ class Problem:
 
     @classmethod
     def checked(cls, source: Source, assumed: ErrorModel, outcome: Outcome) -> Problem:
-        """Build the layers, and refuse a model that they cannot fit."""
-        layers = Layers(source.design, outcome)
-        layers.check()
-        return cls(source, assumed, outcome, layers)
+        """Refuse a model that its response, effects or instruments rule out."""
+        problem = cls(source, assumed, outcome, Prepared(source.design, outcome))
+        if problem.layers:
+            problem.layers.check()
+        return problem
 
     def with_errors(
         self, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
@@ -110,12 +114,10 @@ class Problem:
         source = self.source.with_varying(terms)
         if source is self.source:
             return self
-        problem = replace(
-            self, source=source, layers=Layers(source.design, self.outcome)
-        )
-        if not set(source.design.curves) <= set(self.design.curves):
-            problem.layers.check()
-        return problem
+        if set(source.design.curves) <= set(self.design.curves):
+            prepared = Prepared(source.design, self.outcome)
+            return replace(self, source=source, prepared=prepared)
+        return self.checked(source, self.assumed, self.outcome)
 
     @property
     def design(self) -> Design:
@@ -125,12 +127,27 @@ class Problem:
     @property
     def rows(self) -> Rows:
         """The design, sorted and standardised."""
-        return self.layers.rows
+        return self.prepared.rows
+
+    @property
+    def layers(self) -> Layers | None:
+        """What stands before least squares; None for a plain model."""
+        return self.prepared.layers
+
+    @property
+    def absorber(self) -> Absorber | None:
+        """The projection on the fixed effects, if there are any."""
+        return self.layers.absorber if self.layers else None
+
+    def absorbs_index(self, index: int) -> bool:
+        """Say whether the fixed effects take in every function of an index."""
+        factors = self.absorber.factors if self.absorber else []
+        return any(nests(factor, self.rows.u[index]) for factor in factors)
 
     @cached_property
     def errors(self) -> ErrorModel:
         """The error model, for the sorted rows."""
-        errors, absorber = self.assumed.reorder(self.rows), self.layers.absorber
+        errors, absorber = self.assumed.reorder(self.rows), self.absorber
         if absorber and errors.kind == "cluster":
             return replace(errors, nested=absorber.nested(errors.groups))
         return errors
@@ -138,7 +155,7 @@ class Problem:
     @cached_property
     def folds(self) -> Ints:
         """Each sorted row's fold: by cluster, time block or unit if there are any."""
-        rows, absorber = self.rows, self.layers.absorber
+        rows, absorber = self.rows, self.absorber
         folds = self.errors.folds(rows)
         if folds is None and absorber:
             folds = absorber.folds()
@@ -154,7 +171,15 @@ class Problem:
     @cached_property
     def series(self) -> Series:
         """The unpenalised fit that tests and robust selection use."""
-        return self.layers.series(self.errors)
+        return self.fit_series(self.errors)
+
+    def fit_series(self, errors: ErrorModel, intercept_on: int | None = None) -> Series:
+        """Fit without a penalty, perhaps with an intercept added on one index."""
+        plain = self.rows, Regression
+        rows, regress = self.layers.one_step() if self.layers else plain
+        if intercept_on is not None:
+            rows = rows.with_varying_intercept(intercept_on)
+        return Series.from_rows(rows, errors, regress)
 
     @property
     def features(self) -> set[str]:
@@ -174,7 +199,7 @@ class Problem:
     def fit_kernel(self, options: FitOptions) -> KernelFit:
         """Fit by local linear smoothing."""
         estimator = check_choice("estimator", options.estimator, tuple(ESTIMATORS))
-        absorber = self.layers.absorber
+        absorber = self.absorber
         if absorber and estimator != "profile":
             raise OptionError(
                 f"estimator={estimator!r} cannot fit a model with fixed effects. Use "
@@ -188,8 +213,8 @@ class Problem:
     @cached_property
     def compressions(self) -> Compressions:
         """The projected regressions on which local linear fixed effects rest."""
-        assert self.layers.absorber is not None
-        return Compressions(self.rows, self.layers.absorber, self.folds)
+        assert self.absorber is not None
+        return Compressions(self.rows, self.absorber, self.folds)
 
     def bandwidth(self, options: FitOptions) -> tuple[Bandwidth, Search]:
         """Return the bandwidth that `options` give, or else cross-validate one."""
@@ -205,7 +230,7 @@ class Problem:
                 "widen=False needs a bw: cross-validation always widens its windows "
                 "where the index is sparse."
             )
-        if self.layers.absorber:
+        if self.absorber:
             thin = self.support.active < min(FEW_TO_VALIDATE, self.rows.nobs / 20)
             found, search = cross_validate(self.compressions.without(thin), kernel)
             return found.widened(self.rows.n_curves), search
@@ -214,7 +239,10 @@ class Problem:
     def fit_spline(self, options: FitOptions) -> SplineFit:
         """Fit by partial splines."""
         chosen = self.spline_options(options)
-        regress = partial(self.layers.regress, robust=self.errors.kind != "nonrobust")
+        regress: Regress = Regression
+        if self.layers:
+            robust = self.errors.kind != "nonrobust"
+            regress = partial(self.layers.regress, robust=robust)
         fit = fit_spline(self.rows, chosen, regress)
         unequal = self.errors.kind.startswith("HC") and self.outcome.is_linear
         if fit.search.criterion == NAMES["gcv"] and unequal:

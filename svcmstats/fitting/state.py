@@ -104,6 +104,7 @@ class Fitted:
     def effects(self) -> list[Floats]:
         """Each absorbed factor's effects, in the user's units and order."""
         fit, layers = self.fit, self.problem.layers
+        assert layers is not None
         rows, absorber = fit.rows, layers.absorber_for(fit.rows)
         assert absorber is not None
         left = rows.y - fit.residuals - fit.constants @ rows.z
@@ -126,7 +127,9 @@ class Fitted:
         """Say what undermines the errors, if this is a quantile fit."""
         if self.quantile is None:
             return []
-        return quantiles.doubts(self.design, self.quantile, self.fitted_values)
+        return quantiles.doubts(
+            self.design, self.problem.rows, self.quantile, self.fitted_values
+        )
 
     @cached_property
     def notes(self) -> tuple[str, ...]:

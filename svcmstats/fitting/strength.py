@@ -11,6 +11,7 @@ from scipy import linalg
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Search
+from svcmstats.core.linalg import pseudo_inverse
 from svcmstats.core.moments import locate
 from svcmstats.core.rows import Rows
 from svcmstats.design import Design, Index
@@ -19,9 +20,7 @@ from svcmstats.fitting.options import check_count
 from svcmstats.fitting.problem import Problem, sparing_blas
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.errors import ErrorModel
-from svcmstats.layers.instruments import Instruments, pseudo_inverse
-from svcmstats.smooths.cubic import SplineBasis
-from svcmstats.smooths.knots import default_knots
+from svcmstats.layers.instruments import Instruments
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.regression import Regress, Smoothed
@@ -60,6 +59,7 @@ def measure_strengths(problem: Problem, cuts: Any = None) -> dict[int, list[Stre
         if column < rows.n_curves:
             index = rows.index_of[column]
             starts = _read_cuts(cuts, design.indices[index], rows.spreads[index].values)
+        assert layers is not None
         assert layers.instruments is not None
         found[column] = _test_ranges(
             rows, layers.instruments, layers.absorb, problem.errors, column, starts
@@ -139,13 +139,10 @@ def _test_ranges(
     def regress(response: Floats) -> SplineFit:
         part = rows.with_columns(
             np.vstack([rows.columns[kept], levels, split, response]),
-            index_of=tuple(rows.index_of[c] for c in curves),
-            centred=tuple(rows.centred[c] for c in curves),
+            curves=tuple(rows.curves[c] for c in curves),
         )
-        knots = [default_knots(rows.spreads[index], 3) for index in part.index_of]
-        bases = [SplineBasis.from_knots(each, natural=True) for each in knots]
-        regression = inner(System.build(part, bases))
-        gram, none = regression.grams()[0], np.zeros(len(curves))
+        regression = inner(System.coarse(part, 3))
+        gram, none = regression.grams()[0], np.zeros(len(regression.system.owners))
         # The ranges' levels may repeat an intercept or an effect, which damping allows.
         gram = gram + np.diag(1e-10 * gram.diagonal() + 1e-11 * rows.nobs)
         criteria = Criteria(gram, 0 * regression.system.penalties, regression.nobs)

@@ -16,8 +16,8 @@ def average_weights(
 ) -> Floats:
     """Return the rows' weights, and zero where a curve is sparse or unknown."""
     rows, counted = fit.rows, ~fit.sparse[part]
-    if support.stretches(curve) not in ([], [(0, 1)]):
-        counted &= support.known(curve, rows.u[rows.index_of[curve], part])
+    if curve in support.incomplete and support.stretches(curve) != [(0, 1)]:
+        counted &= support.known_rows(curve, part)
     return counted * (1.0 if rows.weights is None else rows.weights[part])
 
 
@@ -25,10 +25,9 @@ def describe(fit: Fit, support: Support) -> Floats:
     """Return each curve's mean, least and greatest value, less its `user_level`."""
     rows, p = fit.rows, fit.rows.n_curves
     to_user = rows.scaling.transform[:p, :p]
-    blind = [curve for curve in range(p) if support.stretches(curve)]
-    plain = [curve for curve in range(p) if curve not in blind]
+    plain = [curve for curve in range(p) if curve not in support.incomplete]
     # Curves that are known everywhere share their weights.
-    sets = [*([curve] for curve in blind), *([plain] if plain else [])]
+    sets = [*([curve] for curve in support.incomplete), *([plain] if plain else [])]
 
     def summarise(own: list[int], part: slice) -> tuple[float, Floats, Extremes]:
         weights = average_weights(fit, support, own[0], part)

@@ -15,11 +15,10 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Search
 from svcmstats.core.rows import Rows
-from svcmstats.inference.bands import curve_estimands
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.errors import ErrorModel
-from svcmstats.smooths.cubic import SplineBasis
-from svcmstats.smooths.knots import default_knots
+from svcmstats.smooths import Smooth, smooth_of
+from svcmstats.smooths.basis import SplineBasis
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.regression import Regress, Regression
@@ -42,19 +41,14 @@ class Series:
         cls, rows: Rows, errors: ErrorModel, regress: Regress = Regression
     ) -> Series:
         """Fit every curve on a few quantile knots."""
-        bases = [
-            SplineBasis.from_knots(
-                default_knots(spread, _n_panels(rows, errors, index)), natural=True
-            )
-            for index, spread in enumerate(rows.spreads)
-        ]
-        system = System.build(rows, [bases[index] for index in rows.index_of])
+        system = System.coarse(rows, _n_panels(rows, errors))
+        places = [system.places[curve] for curve in system.owners]
         damping = np.zeros_like(system.penalties)
-        for row, place in zip(damping, system.places, strict=True):
+        for row, place in zip(damping, places, strict=True):
             row[place] = DAMPING
 
         def choose(criteria: Criteria, start: object = None) -> tuple[Floats, Search]:
-            sizes = [np.median(criteria.gram.diagonal()[p]) for p in system.places]
+            sizes = [np.median(criteria.gram.diagonal()[p]) for p in places]
             return np.log(np.clip(sizes, 1, None)), Search()
 
         fit = finish(regress(system).smooth(choose, penalties=damping))
@@ -62,20 +56,20 @@ class Series:
         # let that one row drown every test.
         return cls(fit, Sandwich(fit, errors, tame=True))
 
-    def knots(self, curve: int) -> Floats:
-        """Return the points, evenly spaced in rank, whose values define a curve."""
-        return self.fit.system.bases[curve].panels.breaks
+    def space(self, curve: int) -> tuple[Smooth, SplineBasis]:
+        """Return a curve's smooth, and the basis that it has here."""
+        return smooth_of(self.fit.rows, curve), self.fit.system.bases[curve]
 
     def values(self, curves: Sequence[int]) -> Estimands:
-        """Return the curves at their knots, in the user's units, one after another."""
-        parts = [
-            curve_estimands(self.fit, curve, self.knots(curve)) for curve in curves
-        ]
-        return replace(
-            parts[0],
-            value=np.concatenate([part.value for part in parts]),
-            loadings=np.vstack([part.loadings for part in parts]),
-        )
+        """Return each curve in turn at its smooth's points, in the user's units."""
+        rows, parts = self.fit.rows, []
+        for smooth, basis in map(self.space, curves):
+            points = smooth.points(basis)
+            parts.append(np.zeros((len(rows.spreads), points.shape[1])))
+            parts[-1][smooth.indices, :] = points
+        curve_of = np.repeat(curves, [part.shape[1] for part in parts])
+        found = self.fit.estimands(np.hstack(parts), rows.scaling.transform[curve_of].T)
+        return replace(found, value=found.value + rows.scaling.shift[curve_of])
 
     def classical_cov(self, estimands: Estimands) -> Floats:
         """Return the covariance under independent errors, for a variance of one.
@@ -98,7 +92,7 @@ class Series:
         )
 
 
-def _n_panels(rows: Rows, errors: ErrorModel, index: int) -> int:
+def _n_panels(rows: Rows, errors: ErrorModel) -> int:
     """Grow the knots slowly with the sample, leaving it most of its freedom."""
     spare = rows.nobs - rows.n_constants
     curves = max(rows.n_curves, 1)

@@ -13,6 +13,7 @@ from svcmstats.core.moments import locate
 from svcmstats.core.rows import Rows
 from svcmstats.core.spread import sort_unit
 from svcmstats.core.sums import Extremes
+from svcmstats.smooths import smooth_of, smooths_of
 
 # The index is cut into BINS by rank. A stretch counts when it spans INNER of them,
 # or EDGE at either end; smoothing bridges shorter ones.
@@ -20,8 +21,8 @@ BINS, INNER, EDGE = 100, 20, 10
 
 
 @dataclass(frozen=True)
-class Blind:
-    """The combinations of the curves on one index that each bin cannot identify.
+class NullSpaces:
+    """The combinations c of the curves on one index with ``x @ c = 0`` in each bin.
 
     Attributes
     ----------
@@ -40,12 +41,13 @@ class Support:
     """Long stretches over which regressors are zero or multiples of each other."""
 
     rows: Rows
-    blind: tuple[Blind, ...]
+    null_spaces: tuple[NullSpaces, ...]
 
     @classmethod
     def from_rows(cls, rows: Rows) -> Support:
         """Look along each index."""
-        found = (_find_blind(rows, index) for index in set(rows.index_of))
+        indices = {index for smooth in smooths_of(rows) for index in smooth.indices}
+        found = (_find_null_spaces(rows, index) for index in indices)
         return cls(rows, tuple(each for each in found if each is not None))
 
     @cached_property
@@ -55,45 +57,59 @@ class Support:
         counts = rows.total(lambda: np.array([np.count_nonzero(x) for x in rows.x]))
         return np.where(rows.scaling.centre[: rows.n_curves] == 0, counts, rows.nobs)
 
-    def active_range(self, curve: int) -> tuple[float, float]:
-        """Return the range of the index over which a curve's regressor is not zero."""
-        rows, index = self.rows, self.rows.index_of[curve]
+    def active_range(self, curve: int, axis: int = 0) -> tuple[float, float]:
+        """Return the range of an index over which a curve's regressor is not zero."""
+        rows, index = self.rows, smooth_of(self.rows, curve).indices[axis]
         found = rows.total(lambda: Extremes.of(rows.u[index, rows.x[curve] != 0]))
         return float(found.low), float(found.high)
 
     def unknown(self, at: Floats, x: Floats) -> Bools:
         """Say which combinations `x` (p, m) of curves at `at` (k, m) are unknown."""
         unknown = np.zeros(x.shape[1], dtype=bool)
-        for blind in self.blind:
-            null = blind.null[locate(blind.edges[:-1], at[blind.index])]
+        for spaces in self.null_spaces:
+            null = spaces.null[locate(spaces.edges[:-1], at[spaces.index])]
             unknown |= np.einsum("im,mij,jm->m", x, null, x) > 1e-8 * (x**2).sum(axis=0)
         return unknown
 
-    def stretches(self, curve: int) -> list[tuple[float, float]]:
-        """Return the ranges, on the unit scale, over which a curve is unknown."""
+    def stretches(self, curve: int, axis: int = 0) -> list[tuple[float, float]]:
+        """Return the ranges of one of a curve's unit indices where it is unknown."""
         stretches: list[tuple[float, float]] = []
-        if not self.blind:
-            return stretches
         direction = self.rows.scaling.transform[curve, : self.rows.n_curves]
-        for blind in self.blind:
-            if blind.index == self.rows.index_of[curve]:
+        for spaces in self.null_spaces:
+            if spaces.index == smooth_of(self.rows, curve).indices[axis]:
                 unknown = (
-                    blind.null @ direction @ direction > 1e-8 * direction @ direction
+                    spaces.null @ direction @ direction > 1e-8 * direction @ direction
                 )
                 turns = np.flatnonzero(np.diff(unknown, prepend=False, append=False))
-                stretches += [tuple(pair) for pair in blind.edges[turns].reshape(-1, 2)]
+                stretches += [
+                    tuple(pair) for pair in spaces.edges[turns].reshape(-1, 2)
+                ]
         return stretches
 
     def known(self, curve: int, at: Floats) -> Bools:
-        """Say at which points a curve is known."""
-        known = np.ones(len(at), dtype=bool)
-        for low, high in self.stretches(curve):
-            known &= (at < low) | (at > high)
+        """Say at which points, with a row for each of its indices, a curve is known."""
+        known = np.ones(at.shape[-1], dtype=bool)
+        for axis, u in enumerate(np.atleast_2d(at)):
+            for low, high in self.stretches(curve, axis):
+                known &= (u < low) | (u > high)
         return known
 
+    def known_rows(self, curve: int, part: slice) -> Bools:
+        """Say at which of some rows a curve is known."""
+        return self.known(curve, self.rows.u[smooth_of(self.rows, curve).indices, part])
 
-def _find_blind(rows: Rows, index: int) -> Blind | None:
-    own = [curve for curve, used in enumerate(rows.index_of) if used == index]
+    @cached_property
+    def incomplete(self) -> list[int]:
+        """The curves that are unknown somewhere."""
+        return [
+            curve
+            for curve, smooth in enumerate(smooths_of(self.rows))
+            if any(self.stretches(curve, axis) for axis in range(len(smooth.indices)))
+        ]
+
+
+def _find_null_spaces(rows: Rows, index: int) -> NullSpaces | None:
+    own = [c for c, smooth in enumerate(smooths_of(rows)) if index in smooth.indices]
     spread = rows.spreads[index]
 
     def regressors() -> Floats:
@@ -101,7 +117,7 @@ def _find_blind(rows: Rows, index: int) -> Blind | None:
         return x.take(sort_unit(rows.u[index])[0], axis=1) if index else x
 
     if rows.in_memory and rows.weights is None:
-        # Only an intercept repeats its values in most models, and it is never blind.
+        # Only an intercept repeats its values in most models, and it is never zero.
         repeats = [np.count_nonzero(each[1:] == each[:-1]) for each in regressors()]
         if all(count in (0, rows.nobs - 1) for count in repeats):
             return None
@@ -134,4 +150,4 @@ def _find_blind(rows: Rows, index: int) -> Blind | None:
         directions[own] = axes[span][:, flat[span]]
         null[first[span] : last[span]] += directions @ directions.T
     middles = (spread.at_rank(cuts[1:-1] - 1) + starts[1:]) / 2
-    return Blind(index, np.concatenate([[0.0], middles, [1.0]]), null)
+    return NullSpaces(index, np.concatenate([[0.0], middles, [1.0]]), null)

@@ -11,10 +11,12 @@ from scipy import linalg, special
 from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands
 from svcmstats.inference.series import Series
+from svcmstats.smooths import smooth_of
 
-NULLS = ("zero", "constant", "linear")
 # The least error variance, relative to the response's: below it lies only rounding.
 NOISE_FLOOR = 1e-14
+# Of a curve's k components, about the k ** this smoothest count for half or more.
+KEPT_POWER = 0.7
 
 
 @dataclass(frozen=True)
@@ -27,7 +29,7 @@ class CurveTest:
 
 
 @dataclass(frozen=True)
-class Departures:
+class Components:
     """The curves' departures from a null, and how much each counts.
 
     Under classical errors of variance one they are independent standard normals.
@@ -38,16 +40,17 @@ class Departures:
     weights: Floats
 
 
-def departures(series: Series, curves: Sequence[int], null: str) -> Departures:
+def departures(series: Series, curves: Sequence[int], null: str) -> Components:
     """Split the departures from `null` into components, from smooth to rough."""
     values = series.values(curves)
     noise = series.classical_cov(values)
     maps, start = [], 0
-    for curve in curves:
-        knots = series.knots(curve)
-        own = slice(start, start := start + len(knots))
-        degree = max(NULLS.index(null), series.fit.rows.centred[curve])
-        maps.append(_smooth_contrasts(knots, degree, noise[own, own]))
+    for smooth, basis in map(series.space, curves):
+        white = smooth.contrasts(basis, null)
+        own = slice(start, start := start + white.shape[1])
+        if len(ratios := np.linalg.eigvalsh(white @ noise[own, own] @ white.T)):
+            white = white / np.sqrt(abs(ratios[int(len(ratios) ** KEPT_POWER) - 1]))
+        maps.append(white)
     contrasts = linalg.block_diag(*maps)
     ratios, axes = np.linalg.eigh(contrasts @ noise @ contrasts.T)
     axes, ratios = axes[:, ratios > 0], ratios[ratios > 0]  # the rest is rounding
@@ -56,27 +59,7 @@ def departures(series: Series, curves: Sequence[int], null: str) -> Departures:
     gram, size = series.fit.criteria.gram[:-1, :-1], series.fit.system.size
     loadings = scores.loadings[:, :size]
     seen = np.einsum("ij,ij->i", loadings @ gram, loadings) > 0.5
-    return Departures(scores.combine(np.eye(len(seen))[seen]), 1 / (1 + ratios[seen]))
-
-
-def _smooth_contrasts(knots: Floats, degree: int, noise: Floats) -> Floats:
-    """Return contrasts of the knot values that have unit variance for a smooth curve.
-
-    They vanish on polynomials below `degree`. The curve is taken as a sum of cosines
-    in the index's rank, with variances that fall with frequency, on the scale at
-    which a smoother keeps about half of the components.
-    """
-    count = len(knots)
-    frame = np.linalg.qr(np.vander(knots, 2, increasing=True), mode="complete")[0]
-    contrasts = frame[:, degree:].T
-    if not len(contrasts):
-        return contrasts
-    frequency = np.arange(count)
-    cosines = np.cos(np.pi * np.outer(frequency + 0.5, frequency) / count)
-    signal = contrasts @ cosines / (1 + frequency) ** 1.5
-    contrasts = np.linalg.solve(np.linalg.cholesky(signal @ signal.T), contrasts)
-    ratios = np.linalg.eigvalsh(contrasts @ noise @ contrasts.T)
-    return contrasts / np.sqrt(abs(ratios[int(len(ratios) ** 0.7) - 1]))
+    return Components(scores.combine(np.eye(len(seen))[seen]), 1 / (1 + ratios[seen]))
 
 
 def wald_test(series: Series, curves: Sequence[int], null: str) -> CurveTest:
@@ -103,7 +86,7 @@ def wald_test(series: Series, curves: Sequence[int], null: str) -> CurveTest:
         most = weights.sum() ** 2 / (weights @ weights)
         df = max(df, min((df * (dof + 1) - 2) / max(dof - df, 1e-9), most))
         # Every cluster informs every component, unless it sits at one index value.
-        indices = {fit.rows.index_of[curve] for curve in curves}
+        indices = {i for curve in curves for i in smooth_of(fit.rows, curve).indices}
         if errors.kind == "HAC" or not any(
             errors.following(fit.rows, index)[1] > 0.5 for index in indices
         ):

@@ -12,12 +12,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
+from itertools import compress
 
 import numpy as np
 from scipy import linalg
 
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.core.fit import Estimands, Search
+from svcmstats.core.linalg import Inverse
 from svcmstats.core.moments import blocks
 from svcmstats.core.rows import Rows
 from svcmstats.core.spread import Spread
@@ -28,7 +30,7 @@ from svcmstats.kernel.nodal import AtRows
 from svcmstats.kernel.windows import Bandwidth
 from svcmstats.layers.absorbed import AbsorbedRegression
 from svcmstats.layers.absorber import Absorber
-from svcmstats.smooths.cubic import SplineBasis
+from svcmstats.smooths.basis import SplineBasis
 from svcmstats.spline.criteria import FOLD_WEIGHT
 from svcmstats.spline.system import System
 
@@ -51,15 +53,13 @@ class Compressed:
         self.rows, self.panels, self.folds = rows, panels, folds
         self.knots = _knots(rows.spreads[0], panels)
         basis = SplineBasis.from_knots(self.knots, natural=True)
-        system = System.build(rows, [basis] * rows.n_curves)
+        system = System(rows, (basis,) * rows.n_curves, basis.panels)
         self.regression = AbsorbedRegression(system, absorber)
         self.regression.grams(folds)
         curves = slice(system.constant_place.start)
         raw = self.regression.raw_gram[curves, curves]
-        sizes, axes = np.linalg.eigh(raw)
-        seen = sizes > 1e-11 * sizes[-1]
-        self.size = int(seen.sum())
-        whiten = axes[:, seen] / np.sqrt(sizes[seen])
+        inverse = Inverse.of(raw, 1e-11, relative=True)
+        self.size, whiten = int(inverse.kept.sum()), inverse.root[:, inverse.kept]
         self.frame = linalg.block_diag(whiten, np.eye(len(rows.z)))
         self.grams = self.grams_by(folds)
         self.gram = self.grams.sum(axis=0)
@@ -103,10 +103,8 @@ class Compressions:
         order = np.append(
             np.argsort(thin, kind="stable"), range(len(thin), rows.n_columns)
         )
-        kept = int((~thin).sum())
-        fewer = rows.with_columns(
-            rows.columns[order], index_of=(0,) * kept, centred=(False,) * kept
-        )
+        kept = tuple(compress(rows.curves, ~thin))
+        fewer = rows.with_columns(rows.columns[order], curves=kept)
         return Compressions(fewer, self._absorber, self._folds)
 
     def with_panels(self, least: float) -> Compressed:
@@ -118,7 +116,7 @@ class Compressions:
         return self._last
 
 
-class Profile:
+class CompressedProfile:
     """The compressed estimator at one bandwidth.
 
     Its unknowns are b and ``B'(y - Z b - F a)``, which `smoother` turns into curves.
@@ -227,7 +225,7 @@ class ProfileFit(KernelFit):
     """
 
     curves_alone: KernelFit
-    profile: Profile
+    profile: CompressedProfile
 
     @property
     def regression(self) -> AbsorbedRegression:
@@ -299,7 +297,7 @@ def fit_profile(
     affordable = min(1e5 / rows.nobs, 140 / rows.n_curves)
     space = spaces.with_panels(max(windows / 2, min(8 * windows, affordable)))
     moments = space.moments(Mesh.precise(spread, bandwidth, space.size))
-    profile = Profile(space, moments, bandwidth)
+    profile = CompressedProfile(space, moments, bandwidth)
     constants, net, converged = profile.solve()
     alone = fit_kernel(
         rows.with_columns(np.vstack([rows.x, net])), bandwidth, "profile", search

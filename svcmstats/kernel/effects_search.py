@@ -6,17 +6,17 @@ import numpy as np
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Search
-from svcmstats.kernel.effects import Compressed, Compressions, Profile
+from svcmstats.kernel.effects import Compressed, CompressedProfile, Compressions
 from svcmstats.kernel.mesh import Mesh
 from svcmstats.kernel.windows import Bandwidth, Kernel
 
 
 def validation_scores(
-    space: Compressed, kernel: Kernel, widths: Floats, hasty: bool = False
+    space: Compressed, kernel: Kernel, widths: Floats, stop_early: bool = False
 ) -> Floats:
     """Return each width's cross-validation score.
 
-    If `hasty`, the widths fall, and those wider than the first dip are not scored.
+    If `stop_early`, the widths fall, and those wider than the first dip are not scored.
     """
     rows, spread = space.rows, space.rows.spreads[0]
     # The knots are edges of cells in any case, so the other edges fall on them.
@@ -27,9 +27,9 @@ def validation_scores(
     scores = np.full(len(widths), np.inf)
     for position in reversed(range(len(widths))):
         bandwidth = Bandwidth(kernel, widths[position], spread).widened(rows.n_curves)
-        scores[position] = Profile(space, moments, bandwidth).score()
+        scores[position] = CompressedProfile(space, moments, bandwidth).score()
         # A rise worth this many parameters is not undone further on.
-        if hasty and scores[position] > scores.min() * (1 + 100 / rows.nobs):
+        if stop_early and scores[position] > scores.min() * (1 + 100 / rows.nobs):
             break
     return scores
 
@@ -47,7 +47,7 @@ def cross_validate(spaces: Compressions, kernel: Kernel) -> tuple[Bandwidth, Sea
         narrowest = min(max(resolved, least) * kernel.equivalent, widest)
         halvings = np.arange(0, np.log2(widest / narrowest) + 1e-6, 0.5)
         widths = widest * 2 ** -halvings[skipped:]
-        scores = validation_scores(space, kernel, widths, hasty=rows.nobs > 5000)
+        scores = validation_scores(space, kernel, widths, stop_early=rows.nobs > 5000)
         best = int(scores.argmin())
         if best < len(widths) - 1 or resolved <= least or panels == most:
             break

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -41,6 +42,12 @@ class KernelFit(Fit):
     moments: NodeMoments
     nodal: Nodal
     widened: Floats
+    has_bandwidth: ClassVar[bool] = True
+
+    @property
+    def bandwidth_shares(self) -> Floats:
+        """The one bandwidth, for each curve."""
+        return np.full(self.rows.n_curves, self.bandwidth.share)
 
     @property
     def coefficients(self) -> Floats:

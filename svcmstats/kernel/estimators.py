@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svcmstats._types import Floats
+from svcmstats.core.linalg import Inverse
 from svcmstats.exceptions import IdentificationError
 from svcmstats.kernel.local import LocalFit
 from svcmstats.kernel.mesh import NodeMoments
@@ -103,12 +104,10 @@ def _spread(windows: Windows, values: Floats) -> Floats:
 
 def _bread(products: Floats, before: Floats) -> Floats:
     """Invert the part of Z's cross products that smoothing has left."""
-    scale = np.sqrt(np.diag(before)[:-1])
-    outer = np.outer(scale, scale)
-    values, vectors = np.linalg.eigh(products[:-1, :-1] / outer)
-    if values[0] < 1e-12:
+    inverse = Inverse.of(products[:-1, :-1], 1e-12, np.diag(before)[:-1] ** -0.5)
+    if not inverse.kept.all():
         raise IdentificationError(
             "At this bandwidth the curves absorb a constant term that is a function "
             "of the index. Drop that term, or use a wider bw."
         )
-    return (vectors / values) @ vectors.T / outer
+    return inverse.matrix

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from svcmstats._types import Bools, Floats
+from svcmstats.core.linalg import Inverse
 from svcmstats.core.moments import row_slices
 from svcmstats.kernel.mesh import NodeMoments
 from svcmstats.kernel.windows import Bandwidth, Windows
@@ -90,11 +91,9 @@ def _invert(gram: Floats, p: int) -> tuple[Floats, Bools]:
     unknown = ~present
     weak = ~((inflation > 0.5) & (inflation < 0.1 / RANK_TOLERANCE)).all(axis=1)
     if weak.any():
-        values, vectors = np.linalg.eigh(unit[weak])
-        kept = values > RANK_TOLERANCE
-        reciprocal = kept / np.where(kept, values, 1.0)
-        inverse[weak] = (vectors * reciprocal[:, None]) @ vectors.transpose(0, 2, 1)
-        unknown[weak] |= (vectors**2 * ~kept[:, None]).sum(axis=2) > 1e-6
+        found = Inverse.of(unit[weak], RANK_TOLERANCE)
+        inverse[weak] = found.matrix
+        unknown[weak] |= (found.axes**2 * ~found.kept[:, None]).sum(axis=2) > 1e-6
     inverse *= outer
     return inverse, unknown
 

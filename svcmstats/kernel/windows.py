@@ -72,6 +72,11 @@ class Bandwidth:
         counts = np.sort(self.spread.count(self.spread.probes, self.radius))
         return int(counts[len(counts) // 2])
 
+    @property
+    def share(self) -> float:
+        """The width for an index whose bulk is mapped to [0, 1]."""
+        return self.width / self.spread.width
+
     def widened(self, n_curves: int) -> Bandwidth:
         """Let windows grow where the index is five times sparser than usual."""
         min_rows = min(self.typical_rows // 5, 10 * (n_curves + 1))

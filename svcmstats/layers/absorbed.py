@@ -22,7 +22,7 @@ from svcmstats.core.threads import in_parts
 from svcmstats.design import Design
 from svcmstats.exceptions import IdentificationError
 from svcmstats.layers.absorber import Absorber, cross_counts
-from svcmstats.layers.lost_terms import line_owners, lines, lost_terms
+from svcmstats.layers.lost_terms import lost_terms, n_unpenalised, unpenalised_columns
 from svcmstats.spline.regression import Regression
 from svcmstats.spline.system import System
 
@@ -276,21 +276,21 @@ class AbsorbedRegression(Regression):
 
 def check_absorbed(design: Design, rows: Rows, absorber: Absorber) -> None:
     """Refuse a model of which the effects absorb a term, or leave no freedom."""
-    owners = line_owners(rows)
+    size = n_unpenalised(rows)
     factors = " + ".join(factor.name for factor in design.absorbed)
-    if rows.nobs - absorber.rank <= len(owners):
+    if rows.nobs - absorber.rank <= size:
         raise IdentificationError(
             f"absorb={factors!r} takes {absorber.rank:,} of the {rows.nobs:,} rows' "
-            f"degrees of freedom, and the terms need {len(owners) + 1} more. Absorb "
+            f"degrees of freedom, and the terms need {size + 1} more. Absorb "
             "coarser factors, or use more rows."
         )
-    totals = np.column_stack([absorber.totals(column) for column in lines(rows)])
-    gram = np.zeros((len(owners), len(owners)))
-    for part in row_slices(rows.nobs, len(owners)):
-        columns = np.array([*lines(rows, part)])
+    totals = np.column_stack([*map(absorber.totals, unpenalised_columns(rows))])
+    gram = np.zeros((size, size))
+    for part in row_slices(rows.nobs, size):
+        columns = np.array([*unpenalised_columns(rows, part)])
         gram += columns @ columns.T
     left = gram - totals.T @ absorber.solve(totals.copy())
-    if names := lost_terms(design, owners, gram, left):
+    if names := lost_terms(design, rows, gram, left):
         one = len(names) == 1
         raise IdentificationError(
             f"The fixed effects of {factors} absorb {'' if one else 'a mix of '}"

@@ -17,6 +17,7 @@ from scipy import sparse
 
 from svcmstats._types import Floats, Ints
 from svcmstats.core.groups import N_FOLDS, Groups
+from svcmstats.core.linalg import Inverse
 from svcmstats.core.moments import row_slices
 from svcmstats.core.rows import Rows
 from svcmstats.exceptions import ConvergenceWarning, warn
@@ -148,10 +149,8 @@ class Absorber:
             return None
         means = sparse.diags(1 / self.sizes[: self._split]) @ self._links
         left = _dense(self._inner) - _dense(self._links.T @ means)
-        scale = self.sizes[self._split :, None] ** -0.5
-        values, vectors = np.linalg.eigh(scale * left * scale.T)
-        root = scale * vectors[:, values > 1e-10] / np.sqrt(values[values > 1e-10])
-        return root @ root.T, root.shape[1]
+        inverse = Inverse.of(left, 1e-10, self.sizes[self._split :] ** -0.5)
+        return inverse.matrix, int(inverse.kept.sum())
 
     def _iterate(self, left: Floats) -> Floats:
         """Solve for every column at once, by preconditioned conjugate gradients."""

@@ -17,11 +17,12 @@ import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.core.influence import Influence
+from svcmstats.core.linalg import pseudo_inverse
 from svcmstats.core.rows import Rows
 from svcmstats.design import Design
 from svcmstats.exceptions import IdentificationError
 from svcmstats.layers.lost_terms import lost_terms
-from svcmstats.smooths.cubic import SplineBasis
+from svcmstats.smooths import smooths_of
 from svcmstats.spline.regression import Chooser, Regress, Regression, Smoothed
 from svcmstats.spline.system import System
 
@@ -47,9 +48,9 @@ class Instruments:
         """Scale the instruments, and centre them where an intercept allows it."""
         assert design.instruments is not None
         values, endogenous = design.instruments[:, rows.order], design.is_endogenous
-        pairs = list(zip(design.curves, design.x, endogenous, strict=False))
-        needed = {curve.index for curve, _, needy in pairs if needy}
-        covered = {curve.index for curve, x, _ in pairs if not np.ptp(x)}
+        triples = list(zip(smooths_of(rows), design.x, endogenous, strict=False))
+        needed = {smooth.indices for smooth, _, needy in triples if needy}
+        covered = {smooth.indices for smooth, x, _ in triples if not np.ptp(x)}
         if needed <= covered and rows.spans_constant:
             values -= np.average(values, axis=1, weights=rows.weights)[:, None]
         values *= rows.roots
@@ -100,19 +101,16 @@ class InstrumentedRegression(Regression):
         added = len(rows.columns) - 1 - len(instruments.endogenous)
         needy = np.pad(instruments.endogenous, (added, 0))
         sizes = [basis.size for basis in system.bases]
-        self.owners = np.repeat(np.arange(len(needy)), sizes + [1] * len(rows.z))
-        self.needy = needy[self.owners]
+        self.needy = np.repeat(needy, sizes + [1] * len(rows.z))
+        self.indices = [smooth.indices for smooth in smooths_of(rows)]
         # On each index, the instruments take the basis of its richest endogenous curve.
         by_size = sorted(np.flatnonzero(needy[:p]), key=lambda curve: sizes[curve])
-        leads = {rows.index_of[curve]: curve for curve in by_size}
+        leads = {self.indices[curve]: curve for curve in by_size}
         values, m = instruments.values, len(instruments.values)
         self.leads = [curve for curve in leads.values() for _ in range(m)]
         columns = [rows.x, *[values] * len(leads), rows.z, values, rows.y]
-        joint = rows.with_columns(
-            np.vstack(columns),
-            index_of=(*rows.index_of, *(rows.index_of[c] for c in self.leads)),
-            centred=(*rows.centred, *[False] * len(self.leads)),
-        )
+        curves = (*rows.curves, *(rows.curves[curve] for curve in self.leads))
+        joint = rows.with_columns(np.vstack(columns), curves=curves)
         bases = (*system.bases, *(system.bases[curve] for curve in self.leads))
         self.joint = inner(replace(self.system, rows=joint, bases=bases))
         whole = self.joint.system
@@ -170,11 +168,10 @@ class InstrumentedRegression(Regression):
         system, whole, p = self.system, self.joint.system, self.system.rows.n_curves
         used = self.embed[:, :-1] @ (active & ~self.needy) > 0
         for lead, place in zip(self.leads, whole.places[p:], strict=True):
-            index = system.rows.index_of[lead]
             reach = max(
                 np.flatnonzero(active[own]).max(initial=0) + 1
-                for own, other in zip(system.places, system.rows.index_of, strict=True)
-                if other == index and self.needy[own.start]
+                for own, other in zip(system.places, self.indices, strict=True)
+                if other == self.indices[lead] and self.needy[own.start]
             )
             used[place][:reach] = True
         used[whole.constant_place.start + len(system.rows.z) : -1] = True
@@ -208,27 +205,16 @@ class InstrumentedRegression(Regression):
         self.stage = np.column_stack([projected, response])
 
 
-def pseudo_inverse(gram: Floats) -> Floats:
-    """Invert cross products, ignoring columns that repeat others or are zero."""
-    diagonal = gram.diagonal()
-    present = diagonal > 1e-12 * diagonal.max()
-    scale = present / np.sqrt(np.where(present, diagonal, 1))
-    outer = np.outer(scale, scale)
-    return np.linalg.pinv(gram * outer, 1e-11, hermitian=True) * outer
-
-
 def check_instruments(
     design: Design, rows: Rows, instruments: Instruments, inner: Regress
 ) -> None:
-    """Refuse instruments that cannot identify even straight lines."""
-    line = SplineBasis.from_knots(np.empty(0), natural=True)
-    system = System.build(rows, [line] * rows.n_curves)
+    """Refuse instruments that cannot identify even the curves' null spaces."""
+    system = System.build(rows, lambda smooth: smooth.null_basis())
     regression = InstrumentedRegression(system, instruments, inner)
     gram, embed = regression.joint.grams()[0], regression.embed[:, :-1]
     projected = regression.project(gram, np.ones(system.size, dtype=bool))
     before, after = embed.T @ gram @ embed, projected.T @ gram @ projected
-    owners = regression.owners.tolist()
-    if names := lost_terms(design, owners, before, after):
+    if names := lost_terms(design, rows, before, after):
         curves = (c.label for c in design.curves if c.term in design.endogenous)
         needy = [name for name in (*curves, *design.endogenous) if name in names]
         raise IdentificationError(

@@ -9,37 +9,27 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.core.rows import Rows
 from svcmstats.design import Design
+from svcmstats.smooths import smooths_of
 
 # A combination of terms that keeps less than this share of its variation is lost.
 LOST = 1e-10
 
 
-def line_owners(rows: Rows) -> list[int]:
-    """Return the term of each of the columns that no smoothing shrinks.
-
-    They are each curve's level, the constant regressors, and each curve's slope.
-    """
-    levels = [j for j, centred in enumerate(rows.centred) if not centred]
-    return [
-        *levels,
-        *range(rows.n_curves, len(rows.columns) - 1),
-        *range(rows.n_curves),
-    ]
+def n_unpenalised(rows: Rows) -> int:
+    """Count the coefficients that no smoothing shrinks."""
+    return sum(smooth.null_dimension for smooth in smooths_of(rows)) + rows.n_constants
 
 
-def lines(rows: Rows, part: slice = slice(None)) -> Iterator[Floats]:
-    """Yield those columns one at a time, for some of the rows."""
-    owners = line_owners(rows)
-    for column in owners[: len(owners) - rows.n_curves]:
-        yield rows.columns[column, part]
-    for x, index in zip(rows.x, rows.index_of, strict=True):
-        yield x[part] * (rows.u[index, part] - np.mean(rows.spreads[index].bulk))
+def unpenalised_columns(rows: Rows, part: slice = slice(None)) -> Iterator[Floats]:
+    """Yield their columns one at a time, for some of the rows."""
+    for x, smooth in zip(rows.x, smooths_of(rows), strict=True):
+        for function in smooth.null_space(rows.u[smooth.indices, part]):
+            yield x[part] * function
+    yield from rows.z[:, part]
 
 
-def lost_terms(
-    design: Design, owners: list[int], before: Floats, after: Floats
-) -> list[str]:
-    """Name the terms in a combination of columns that a projection removes.
+def lost_terms(design: Design, rows: Rows, before: Floats, after: Floats) -> list[str]:
+    """Name the terms in a mix of unpenalised columns that a projection removes.
 
     `before` and `after` are the columns' cross products.
     """
@@ -51,9 +41,11 @@ def lost_terms(
         return []
     parts = np.abs(whiten @ directions[:, kept <= LOST] / scale[:, None]).max(axis=1)
     involved = np.flatnonzero(parts > 1e-4 * parts.max())
+    spaces = [s.null_space(s.grid(2)) for s in smooths_of(rows)] + [[1.0]] * len(rows.z)
+    labels = [*(curve.label for curve in design.curves), *design.constant_terms]
+    terms = zip(labels, [*design.x, *design.z], spaces, strict=True)
+    columns = [(label, x, each) for label, x, space in terms for each in space]
+    found = [columns[j] for j in involved]
     # An intercept's level takes part only by shifting the others.
-    regressors = [*design.x, *design.z]
-    slopes = len(owners) - len(design.curves)
-    named = [j for j in involved if j >= slopes or np.ptp(regressors[owners[j]])]
-    names = [*(curve.label for curve in design.curves), *design.constant_terms]
-    return list(dict.fromkeys(names[owners[j]] for j in named or involved))
+    named = [label for label, x, function in found if np.ndim(function) or np.ptp(x)]
+    return list(dict.fromkeys(named or [label for label, _, _ in found]))

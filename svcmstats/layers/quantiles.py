@@ -15,9 +15,11 @@ import numpy as np
 from scipy import special
 
 from svcmstats._types import Floats
+from svcmstats.core.rows import Rows
 from svcmstats.design import Design
 from svcmstats.design.columns import count
 from svcmstats.exceptions import IdentificationError
+from svcmstats.layers.lost_terms import n_unpenalised
 from svcmstats.layers.reweighted import Loss, Reweighted
 from svcmstats.spline.engine import finish
 from svcmstats.spline.regression import Chooser, Regression, Smoothed
@@ -70,21 +72,21 @@ class CheckLoss(Loss):
         """Allow any move: this loss always has a minimum."""
 
 
-def check_tail(design: Design, quantile: float) -> None:
+def check_tail(rows: Rows, quantile: float) -> None:
     """Refuse a quantile with fewer rows beyond it than the model has parameters."""
-    beyond, parameters = _tail(design, quantile)
+    beyond, parameters = _tail(rows, quantile)
     if beyond < parameters:
         raise IdentificationError(
-            f"Only about {beyond:.2g} of the {design.nobs:,} rows lie beyond "
+            f"Only about {beyond:.2g} of the {rows.nobs:,} rows lie beyond "
             f"quantile={quantile:g}, and the model has at least {parameters} "
             "parameters. Use a quantile nearer 0.5, fewer terms or more rows."
         )
 
 
-def doubts(design: Design, quantile: float, fitted: Floats) -> list[str]:
+def doubts(design: Design, rows: Rows, quantile: float, fitted: Floats) -> list[str]:
     """Say if a thin tail or tied responses undermine a quantile fit's errors."""
     messages = []
-    beyond, parameters = _tail(design, quantile)
+    beyond, parameters = _tail(rows, quantile)
     if beyond < THIN_TAIL * parameters:
         messages.append(
             f"Only about {beyond:.0f} rows lie beyond quantile {quantile:g}, "
@@ -101,10 +103,9 @@ def doubts(design: Design, quantile: float, fitted: Floats) -> list[str]:
     return messages
 
 
-def _tail(design: Design, quantile: float) -> tuple[float, int]:
-    """Return the rows expected in the nearer tail, and the parameters of lines."""
-    lines = sum(2 - curve.centred for curve in design.curves)
-    return design.nobs * min(quantile, 1 - quantile), lines + len(design.constants)
+def _tail(rows: Rows, quantile: float) -> tuple[float, int]:
+    """Return the rows expected in the nearer tail, and the unpenalised parameters."""
+    return rows.nobs * min(quantile, 1 - quantile), n_unpenalised(rows)
 
 
 def fit_pilot(system: System, quantile: float, choose: Chooser) -> tuple[Loss, Floats]:

@@ -11,11 +11,9 @@ from svcmstats._types import Floats
 from svcmstats.core.groups import Groups
 from svcmstats.core.rows import Rows
 from svcmstats.design import Design
-from svcmstats.inference.errors import ErrorModel
-from svcmstats.inference.series import Series
 from svcmstats.layers import quantiles
 from svcmstats.layers.absorbed import AbsorbedRegression, check_absorbed
-from svcmstats.layers.absorber import Absorber, nests
+from svcmstats.layers.absorber import Absorber
 from svcmstats.layers.families import Deviance, check_response
 from svcmstats.layers.instruments import (
     InstrumentedRegression,
@@ -24,13 +22,12 @@ from svcmstats.layers.instruments import (
 )
 from svcmstats.layers.outcome import Outcome
 from svcmstats.layers.reweighted import Linearised, Loss, Reweighted
-from svcmstats.partitioned.partitions import Partitions
-from svcmstats.partitioned.source import PartitionedDesign
-from svcmstats.smooths.cubic import SplineBasis
-from svcmstats.smooths.knots import FEWEST_PANELS, default_knots
 from svcmstats.spline.regression import Regress, Regression
 from svcmstats.spline.search import choose_lambdas
 from svcmstats.spline.system import System
+
+# The most panels of the pilot that a loss starts from.
+PILOT_PANELS = 24
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,14 +35,8 @@ class Layers:
     """What stands between a design's rows and least squares."""
 
     design: Design
+    rows: Rows
     outcome: Outcome
-
-    @cached_property
-    def rows(self) -> Rows:
-        """The design, sorted and standardised."""
-        if isinstance(self.design, PartitionedDesign):
-            return Partitions.read(self.design)
-        return Rows.from_design(self.design, linked=self.outcome.family is not None)
 
     @cached_property
     def factors(self) -> list[Groups]:
@@ -74,7 +65,7 @@ class Layers:
         if self.outcome.family:
             check_response(self.outcome, self.design)
         if self.outcome.quantile:
-            quantiles.check_tail(self.design, self.outcome.quantile)
+            quantiles.check_tail(self.rows, self.outcome.quantile)
         if self.absorber:
             check_absorbed(self.design, self.rows, self.absorber)
         if self.instruments:
@@ -99,23 +90,15 @@ class Layers:
             return self.absorb(system)
         return Reweighted(system, *self._pilot, self.absorb, robust)
 
-    def series(self, errors: ErrorModel, intercept_on: int | None = None) -> Series:
-        """Return the unpenalised fit, perhaps with an intercept added on one index.
+    def one_step(self) -> tuple[Rows, Regress]:
+        """Return the rows and the regression of an unpenalised fit.
 
         For a loss it is one Newton step from a smooth pilot. That is as efficient as
         the minimum, and stays finite where rare events separate some of the knots.
         """
-        rows = self.rows
-        regress: Regress = self.regress
-        if not self.outcome.is_linear:
-            rows, regress = self._linearised.rows, self._step
-        if intercept_on is not None:
-            rows = rows.with_varying_intercept(intercept_on)
-        return Series.from_rows(rows, errors, regress)
-
-    def absorbs_index(self, index: int) -> bool:
-        """Say whether the fixed effects take in every function of an index."""
-        return any(nests(factor, self.rows.u[index]) for factor in self.factors)
+        if self.outcome.is_linear:
+            return self.rows, self.regress
+        return self._linearised.rows, self._step
 
     def _step(self, system: System) -> Regression:
         regression = self.absorb(system)
@@ -131,13 +114,8 @@ class Layers:
     def _pilot(self) -> tuple[Loss, Floats]:
         """The loss, and a rough minimiser that depends on none of the fit's options."""
         rows = self.rows
-        panels = min(round(2 * rows.nobs**0.25), FEWEST_PANELS)
-        bases = [
-            SplineBasis.from_knots(default_knots(spread, panels), natural=True)
-            for spread in rows.spreads
-        ]
-        system = System.build(rows, [bases[index] for index in rows.index_of])
-        free = np.full(rows.n_curves, np.nan)
+        system = System.coarse(rows, min(round(2 * rows.nobs**0.25), PILOT_PANELS))
+        free = np.full(len(system.penalties), np.nan)
         choose = partial(choose_lambdas, smoothing="gcv", fixed=free)
         if self.outcome.quantile is not None:
             return quantiles.fit_pilot(system, self.outcome.quantile, choose)

@@ -10,7 +10,7 @@ from __future__ import annotations
 import io
 import pickle
 from collections.abc import Callable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, TypeVar
 
@@ -19,6 +19,7 @@ import pandas as pd
 
 from svcmstats.core.rows import Rows
 from svcmstats.core.scaling import Scaling, measure_levels
+from svcmstats.core.spread import Spread
 from svcmstats.core.sums import Levels
 from svcmstats.design.design import Design
 from svcmstats.design.encoder import Encoder
@@ -30,19 +31,11 @@ from svcmstats.partitioned.tabled import MOST_EXACT, TabledSpread, round_index
 
 T = TypeVar("T")
 
-_WHOLE_SAMPLE = ("spreads", "gram", "sums", "log_weights")
+_WHOLE_SAMPLE = ("gram", "sums", "log_weights")
 
 
-@dataclass(frozen=True)
 class Part(Rows):
-    """One partition's rows, in a sample of `n_whole`."""
-
-    n_whole: int = 0
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows in the sample."""
-        return self.n_whole
+    """One partition's rows."""
 
     def total(self, work: Callable[[], T]) -> T:
         """Fail, since one partition would pass for the whole sample."""
@@ -65,24 +58,20 @@ class Recipe:
     encoder: Encoder
     levels: Levels
     scaling: Scaling
-    nobs: int
+    spreads: tuple[Spread, ...]
     centres: list[float | None]
     intercept_on: int | None = None
 
-    def make(self, design: Design, known: dict[str, Any]) -> Part:
+    def make(self, design: Design, known: dict[str, Any]) -> Rows:
         """Arrange a partition's design, and give it the whole sample's figures."""
         for u, centre in zip(design.u, self.centres, strict=False):
             if centre is not None:
                 u[:] = round_index(u, centre)
-        rows = Rows.arrange(design, self.levels, self.scaling, self.nobs)
-        vars(rows)["spreads"] = known["spreads"]
+        rows = Part.arrange(design, self.levels, self.scaling, self.spreads)
         if self.intercept_on is not None:
             rows = rows.with_varying_intercept(self.intercept_on)
-        part = Part(
-            **{f.name: getattr(rows, f.name) for f in fields(rows)}, n_whole=self.nobs
-        )
-        vars(part).update(known)
-        return part
+        vars(rows).update(known)  # not fields, so other columns do not inherit them
+        return rows
 
 
 class Partitions(Rows):
@@ -95,29 +84,14 @@ class Partitions(Rows):
     design: PartitionedDesign
     recipe: Recipe
 
-    def __init__(
-        self,
-        design: PartitionedDesign,
-        recipe: Recipe,
-        spreads: tuple[TabledSpread, ...],
-    ) -> None:
-        curves = [(curve.index, curve.centred) for curve in design.curves]
-        scaling = recipe.scaling
+    def __init__(self, design: PartitionedDesign, recipe: Recipe) -> None:
+        shared = {key: getattr(recipe, key) for key in ("spreads", "scaling", "levels")}
+        vars(self).update(shared, design=design, recipe=recipe, curves=design.curves)
         if recipe.intercept_on is not None:
-            curves.insert(0, (recipe.intercept_on, False))
-            scaling = scaling.with_intercept()
-        vars(self).update(
-            design=design,
-            recipe=recipe,
-            spreads=spreads,
-            index_of=tuple(index for index, _ in curves),
-            centred=tuple(centred for _, centred in curves),
-            scaling=scaling,
-            levels=recipe.levels,
-        )
+            vars(self).update(self._with_intercept(recipe.intercept_on))
         # Until these are known, a partition gives its own share of each.
         found = self.total(lambda: (self.gram, self.sums, self.log_weights))
-        vars(self).update(zip(_WHOLE_SAMPLE[1:], found, strict=True))
+        vars(self).update(zip(_WHOLE_SAMPLE, found, strict=True))
 
     @classmethod
     def read(cls, design: PartitionedDesign) -> Partitions:
@@ -140,13 +114,8 @@ class Partitions(Rows):
 
         levels, spreads = add_over(design.frame, work)  # type: ignore[misc]
         scaling = Scaling.choose(levels, design.pilot, False)
-        recipe = Recipe(template, encoder, levels, scaling, design.nobs, centres)
-        return cls(design, recipe, tuple(spreads))
-
-    @property
-    def nobs(self) -> int:
-        """The number of rows in the sample."""
-        return self.design.nobs
+        recipe = Recipe(template, encoder, levels, scaling, tuple(spreads), centres)
+        return cls(design, recipe)
 
     @property
     def n_columns(self) -> int:
@@ -179,8 +148,7 @@ class Partitions(Rows):
 
     def with_varying_intercept(self, index: int) -> Partitions:
         """Return the rows with a varying intercept as their first curve."""
-        recipe = replace(self.recipe, intercept_on=index)
-        return Partitions(self.design, recipe, self.spreads)  # type: ignore[arg-type]
+        return Partitions(self.design, replace(self.recipe, intercept_on=index))
 
     def _task(self, work: Callable[[], T]) -> Callable[[pd.DataFrame], T | None]:
         import cloudpickle
@@ -222,7 +190,7 @@ class _Localiser(pickle.Unpickler):
 
     def __init__(self, pickled: bytes, usable: Usable) -> None:
         super().__init__(io.BytesIO(pickled))
-        self.usable, self.made = usable, dict[Recipe, Part]()
+        self.usable, self.made = usable, dict[Recipe, Rows]()
 
     def persistent_load(self, stand_in: Any) -> Any:
         match stand_in:

@@ -21,7 +21,6 @@ from svcmstats.inference.averages import describe
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.estimators import target_mass
 from svcmstats.kernel.local import fit_at
-from svcmstats.kernel.windows import Bandwidth
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.pooled import Pooled, net_moments
 
@@ -124,7 +123,6 @@ def bic(problem: Problem, fit: Fit, candidates: Candidates) -> Criterion:
     means = means * scaling.scale[:p] / scaling.scale[-1]
     origins = scaling.centre[:p] / scaling.scale[:p]
     support = problem.support
-    blind = [curve for curve in range(p) if support.stretches(curve)]
 
     def products(part: slice) -> Floats:
         x = rows.x[:, part]
@@ -136,9 +134,8 @@ def bic(problem: Problem, fit: Fit, candidates: Candidates) -> Criterion:
         block[:p] -= means[:, None]
         block[:p] *= x
         block[:p, fit.sparse[part]] = 0
-        for curve in blind:
-            u = rows.u[rows.index_of[curve], part]
-            block[curve, ~support.known(curve, u)] = 0
+        for curve in support.incomplete:
+            block[curve, ~support.known_rows(curve, part)] = 0
         block[p] = fit.residuals[part]
         return block @ block.T
 
@@ -172,25 +169,17 @@ def varying_penalty(nobs: int, share: Floats | float) -> Floats:
     return np.log(local) / local
 
 
-def share_of_range(bandwidth: Bandwidth) -> float:
-    """Return the bandwidth for an index whose bulk is mapped to [0, 1]."""
-    return bandwidth.width / bandwidth.spread.width
-
-
 def _criterion(form: Floats, fit: Fit, candidates: Candidates) -> Criterion:
     """Add the penalty to the curves' form, and gather the curves into terms."""
     rows = fit.rows
     notes = [FAR_ORIGIN] if rows.scaling.centre[: rows.n_curves].any() else []
-    if isinstance(fit, KernelFit):
-        shares = np.full(rows.n_curves, share_of_range(fit.bandwidth))
-        if shares[0] > WIDEST:
-            notes.append(
-                "At so wide a bandwidth the BIC would charge a curve no more than a "
-                "constant, so its penalty is that for half of the index's range."
-            )
-    else:
-        # The trace of a Gaussian local linear smoother is about K(0) / h + 1.37.
-        shares = 0.4 / np.maximum(fit.edf + rows.centred - 1.37, 0.8)
+    shares = fit.bandwidth_shares
+    if shares.max() > WIDEST:
+        notes.append(
+            "At so wide a bandwidth the BIC would charge a curve no more than a "
+            "constant, so its penalty is that for half of the index's range."
+        )
+    if not fit.has_bandwidth:
         notes.append(
             "The BIC is defined for kernel fits. This analogue uses the spline's "
             "curves, each charged as a Gaussian kernel of equal degrees of freedom."

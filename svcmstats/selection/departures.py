@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 
 from svcmstats._types import Bools, Floats, Ints
 from svcmstats.core.fit import Fit
@@ -33,7 +34,7 @@ class Weighing:
 
 @dataclass(frozen=True)
 class Departures:
-    """The differences between each curve's values at neighbouring knots.
+    """Each curve's steps: the local differences that its smooth defines.
 
     Attributes
     ----------
@@ -41,8 +42,8 @@ class Departures:
     classical, robust : ndarray of shape (size, size)
         Two estimates of their covariance.
     term_of : ndarray of shape (p,)
-    batches : list of (terms, places, levels)
-        Terms with equally many curves and knots, and where their departures lie.
+    batches : list of (terms, places, modes)
+        Terms with equally many curves and the same modes, and where their steps lie.
     kind : str
         The covariance type.
     """
@@ -52,7 +53,7 @@ class Departures:
     robust: Floats
     curve_of: Ints
     term_of: Ints
-    batches: list[tuple[Ints, Ints, int]]
+    batches: list[tuple[Ints, Ints, Floats]]
     kind: str
     dof: float
     nobs: int
@@ -66,11 +67,11 @@ class Departures:
             # but here it would hide curves, so take the unbiased form.
             unbiased = Sandwich(series.fit, replace(errors, kind="HC2"))
             series = replace(series, sandwich=unbiased)
-        knot_of = np.repeat(curves, [len(series.knots(curve)) for curve in curves])
-        inner = knot_of[1:] == knot_of[:-1]
-        steps = np.diff(np.eye(len(knot_of)), axis=0)[inner]
-        curve_of = knot_of[1:][inner]
-        values = series.values(curves).combine(_mover(origins, curve_of) @ steps)
+        spaces = map(series.space, curves)
+        steps, modes = zip(*(each.steps(basis) for each, basis in spaces), strict=True)
+        curve_of = np.repeat(curves, [len(each) for each in steps])
+        contrasts = _mover(origins, curve_of) @ linalg.block_diag(*steps)
+        values = series.values(curves).combine(contrasts)
         unit = series.classical_cov(values)
         return cls(
             values.value,
@@ -78,7 +79,7 @@ class Departures:
             series.robust_cov(values, curves) + NOISE_FLOOR * unit,
             curve_of,
             term_of,
-            _batches(term_of, curve_of),
+            _batches(term_of, curve_of, modes),
             errors.kind,
             max(float(series.sandwich.dof), 1.0),
             series.fit.rows.nobs,
@@ -98,9 +99,9 @@ class Departures:
         """Weigh each term with the others left free."""
         count = self.term_of.max() + 1
         found = Weighing(np.zeros(count), np.ones(count), np.zeros_like(self.robust))
-        for terms, places, levels in self.batches:
+        for terms, places, modes in self.batches:
             block = places[:, :, None], places[:, None, :]
-            priors = Priors.build(self.classical[block], levels, self.nobs)
+            priors = Priors.build(self.classical[block], modes, self.nobs)
             found.design_effects[terms], noise = self._noise(
                 priors, self.classical[block], self.robust[block]
             )
@@ -123,7 +124,7 @@ class Departures:
         found = Weighing(
             last.log_factors.copy(), last.design_effects.copy(), last.prior.copy()
         )
-        for terms, places, levels in self.batches:
+        for terms, places, modes in self.batches:
             if only is not None:
                 terms, places = terms[only[terms]], places[only[terms]]
             if not len(terms):
@@ -135,7 +136,7 @@ class Departures:
             others = maps.copy()
             others[np.arange(len(terms))[:, None], :, places] = 0
             value, classical = maps @ self.value, congruence(maps, self.classical)
-            priors = Priors.build(classical, levels, self.nobs)
+            priors = Priors.build(classical, modes, self.nobs)
             found.design_effects[terms], noise = self._noise(
                 priors, classical, congruence(maps, self.robust)
             )
@@ -182,15 +183,18 @@ def _typical_leverage(fit: Fit) -> float:
     return fit.totals.squared_leverage / fit.rank
 
 
-def _batches(term_of: Ints, curve_of: Ints) -> list[tuple[Ints, Ints, int]]:
-    owner = term_of[curve_of]
-    levels, sizes = np.bincount(term_of), np.bincount(owner)
-    order, starts = np.argsort(owner, kind="stable"), sizes.cumsum() - sizes
-    batches: list[tuple[Ints, Ints, int]] = []
-    for count, size in sorted(set(zip(levels.tolist(), sizes.tolist(), strict=True))):
-        terms = np.flatnonzero((levels == count) & (sizes == size))
-        batches.append((terms, order[starts[terms, None] + np.arange(size)], count))
-    return batches
+def _batches(
+    term_of: Ints, curve_of: Ints, modes: tuple[Floats, ...]
+) -> list[tuple[Ints, Ints, Floats]]:
+    first, counts = np.unique(term_of, return_index=True, return_counts=True)[1:]
+    alike: dict[tuple[int, bytes], list[int]] = {}
+    for term, curve in enumerate(first):
+        alike.setdefault((counts[term], modes[curve].tobytes()), []).append(term)
+    places = [np.flatnonzero(term_of[curve_of] == term) for term in range(len(first))]
+    return [
+        (np.array(terms), np.array([places[t] for t in terms]), modes[first[terms[0]]])
+        for terms in alike.values()
+    ]
 
 
 def _mover(origins: Floats, curve_of: Ints) -> Floats:

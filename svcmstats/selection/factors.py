@@ -7,14 +7,13 @@ If the term varies, they have a Gaussian prior of one of two shapes and many siz
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from numpy.polynomial import legendre
 
 from svcmstats._types import Floats
+from svcmstats.core.linalg import Inverse
 
-# The polynomial of degree j has a prior variance of 1 / (1 + (j / knee)**fall). The
+# A smooth's j-th mode has a prior variance of 1 / (1 + (j / knee)**fall). The
 # first shape is a trend or one turn; the second has waves, peaks and steps.
 KNEES, FALLS = np.array([[2.5], [5.0]]), np.array([[8.0], [4.0]])
 # A prior's size is the chi-square that it would add. These are multiples of the least,
@@ -41,11 +40,11 @@ class Priors:
     whitener: Floats
 
     @classmethod
-    def build(cls, classical: Floats, levels: int, nobs: int) -> Priors:
-        """Make priors for terms of `levels` curves each."""
+    def build(cls, classical: Floats, modes: Floats, nobs: int) -> Priors:
+        """Make priors for terms whose curves' steps have these `modes`."""
         count, size, _ = classical.shape
-        whitener, shapes = _whitener(classical), _shapes(size // levels)
-        if levels > 1:
+        whitener, shapes = _whitener(classical), _shapes(modes)
+        if (levels := size // len(modes)) > 1:
             # Scaling by the levels' information makes their coding irrelevant.
             split = whitener.reshape(count, size, levels, -1)
             spread = inverse(np.einsum("tsak,tsbk->tab", split @ shapes[-1], split))
@@ -99,9 +98,7 @@ def _whitener(covariances: Floats) -> Floats:
     try:
         return np.linalg.inv(np.linalg.cholesky(unit)) * scale[:, None]
     except np.linalg.LinAlgError:  # Directions lost to rounding are given no weight.
-        values, axes = np.linalg.eigh(unit)
-        kept = (values > 1e-12) / np.sqrt(np.abs(values) + 1e-300)
-        return (axes * kept[:, None]).swapaxes(1, 2) * scale[:, None]
+        return Inverse.of(unit, 1e-12).root.swapaxes(1, 2) * scale[:, None]
 
 
 def _balanced(covariances: Floats) -> tuple[Floats, Floats]:
@@ -112,10 +109,7 @@ def _balanced(covariances: Floats) -> tuple[Floats, Floats]:
     return unit, scale
 
 
-@cache
-def _shapes(steps: int) -> Floats:
-    """Return both priors' covariances of the steps between evenly spaced knots."""
-    polynomials = legendre.legvander(np.linspace(-1, 1, steps + 1), steps)
-    basis = np.diff(np.linalg.qr(polynomials)[0][:, 1:], axis=0)
-    variances = 1 / (1 + (np.arange(1, steps + 1) / KNEES) ** FALLS)
-    return (basis * variances[:, None]) @ basis.T
+def _shapes(modes: Floats) -> Floats:
+    """Return both priors' covariances of one curve's steps."""
+    variances = 1 / (1 + (np.arange(1, modes.shape[1] + 1) / KNEES) ** FALLS)
+    return (modes * variances[:, None]) @ modes.T

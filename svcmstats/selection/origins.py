@@ -9,6 +9,7 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.core.rows import Rows
 from svcmstats.selection.candidates import Candidates
+from svcmstats.smooths import smooths_of
 
 
 @dataclass(frozen=True)
@@ -34,19 +35,21 @@ class Origins:
     def from_rows(cls, rows: Rows, candidates: Candidates) -> Origins:
         """Find the intercepts from the regressors' first two moments."""
         p, members = rows.n_curves, candidates.members
-        scale, index_of = rows.scaling.scale[:p], np.array(rows.index_of)
-        totals, products = rows.sums[:p], rows.gram[:p, :p]
-        means = totals * scale / rows.nobs
-        squares = products * np.outer(scale, scale) / rows.nobs
-        variances = np.maximum(squares.diagonal() - means**2, 1e-300)
-        size = np.einsum("ti,ti->t", members @ squares, members)
-        flat = (members @ means) ** 2 > (1 - 1e-10) * size
+        scale, smooths = rows.scaling.scale[:p], smooths_of(rows)
+        means = rows.sums[:p] * scale / rows.nobs
+        squares = rows.gram.diagonal()[:p] * scale**2 / rows.nobs
+        variances = np.maximum(squares - means**2, 1e-300)
         means += rows.scaling.centre[:p]
+        ones = np.zeros(p)
+        for own in map(np.flatnonzero, members):
+            ones[own] = rows.constant_multiples(own) / scale[own]
+        flat = members @ np.abs(ones) > 0
         found = cls(np.zeros((p, p)), {})
         for term in np.flatnonzero(flat).tolist():
-            own = candidates.term_of == term
-            slopes = (index_of == index_of[own][0]) & ~flat[candidates.term_of]
-            found.means[own] = slopes * means / means[own].sum()
+            own = np.flatnonzero(members[term])
+            alike = [smooth.indices == smooths[own[0]].indices for smooth in smooths]
+            slopes = alike & ~flat[candidates.term_of]
+            found.means[own] = np.outer(ones[own], slopes * means)
             distances = np.abs(slopes * means) / np.sqrt(variances)
             found.distances[term] = (members * distances).max(axis=1)
         return found

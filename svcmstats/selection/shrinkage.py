@@ -20,7 +20,7 @@ from svcmstats.kernel.local import fit_at
 from svcmstats.kernel.mesh import NodeMoments
 from svcmstats.kernel.validation import Validation
 from svcmstats.kernel.windows import Bandwidth
-from svcmstats.selection.bic import RSS_FLOOR, share_of_range, varying_penalty
+from svcmstats.selection.bic import RSS_FLOOR, varying_penalty
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.pooled import Pooled, net_moments
 
@@ -47,7 +47,7 @@ def shrinkage(
     pooled = Pooled.build(moments, bandwidth, targets, mass.astype(float))
 
     constant = np.log(rows.nobs) / rows.nobs
-    varying = varying_penalty(rows.nobs, share_of_range(bandwidth))
+    varying = varying_penalty(rows.nobs, bandwidth.share)
     offset = (p + rows.n_constants) * constant + 2 * np.log(rows.scaling.scale[-1])
     # The penalty is on the user's curves, each in units of its regressor's spread.
     to_user = rows.scaling.transform[:p, :p] * rows.scaling.scale[:p, None]

@@ -6,6 +6,7 @@ deviance, so that a change of 1 matters about as much as one parameter.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -28,8 +29,8 @@ class Solution:
 
     Attributes
     ----------
-    penalties : ndarray of shape (p, size)
-        Each curve's penalty diagonal, times its lambda.
+    penalties : ndarray of shape (penalties, size)
+        Each penalty's diagonal, times its lambda.
     factor : ndarray of shape (size, size)
         The lower Cholesky factor of the penalised cross products.
     """
@@ -62,7 +63,7 @@ class Solution:
 
     @property
     def shrinkage(self) -> Floats:
-        """The degrees of freedom that each curve's penalty removes."""
+        """The degrees of freedom that each penalty removes."""
         return self.penalties @ self.inverse.diagonal()
 
     def squared_error(self, gram: Floats) -> Score:
@@ -86,12 +87,14 @@ class Criteria:
     ----------
     gram : ndarray of shape (size + 1, size + 1)
         The cross products of (B, y).
-    penalties : ndarray of shape (p, size)
+    penalties : ndarray of shape (penalties, size)
     folds : ndarray of shape (folds, size + 1, size + 1), optional
         Each fold's share of `gram`.
     noise : ndarray of shape (size, size), optional
         B's cross products, weighted by the rows' relative error variances. GCV then
         charges for its trace against the inverse, in place of the hat matrix's.
+    places : sequence of slice
+        For each penalty, where the coefficients of its curve lie.
     """
 
     gram: Floats
@@ -99,6 +102,7 @@ class Criteria:
     nobs: float
     folds: Floats | None = None
     noise: Floats | None = None
+    places: Sequence[slice] = ()
 
     def solve(self, log_lambda: Floats, gram: Floats | None = None) -> Solution:
         """Solve at the given smoothing."""
@@ -108,21 +112,25 @@ class Criteria:
     def reml(self, log_lambda: Floats) -> Score:
         """Return minus twice the restricted log likelihood, at its best scale."""
         fit = self.solve(log_lambda)
-        ranks = (self.penalties > 0).sum(axis=1)
+        # Penalties that overlap share each coefficient's precision, and so its rank.
+        rough = self.penalties.any(axis=0)
+        precision = fit.penalties.sum(axis=0)[rough]
+        shares = fit.penalties[:, rough] / precision
+        log_prior = np.log(precision / self.penalties.sum(axis=0)[rough]).sum()
         pulls = fit.penalties * fit.coefficients
         roughness = pulls @ fit.coefficients
         value, gradient, hessian = self._log(
-            self.nobs - (len(fit.inverse) - ranks.sum()),
+            self.nobs - np.count_nonzero(~rough),
             self.gram[-1, -1] - fit.coefficients @ self.gram[:-1, -1],
             roughness,
             np.diag(roughness) - 2 * pulls @ fit.inverse @ pulls.T,
         )
-        shrinkage = fit.shrinkage
+        slope = fit.shrinkage - shares.sum(axis=1)
         overlap = fit.penalties @ fit.inverse**2 @ fit.penalties.T
         return (
-            value + fit.log_determinant - ranks @ log_lambda,
-            gradient + shrinkage - ranks,
-            hessian + np.diag(shrinkage) - overlap,
+            value + fit.log_determinant - log_prior,
+            gradient + slope,
+            hessian + np.diag(slope) - overlap + shares @ shares.T,
         )
 
     def gcv(self, log_lambda: Floats) -> Score:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
+from itertools import chain, compress
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +15,16 @@ from svcmstats.core.fit import Estimands, Fit
 from svcmstats.core.influence import Influence
 from svcmstats.core.moments import blocks
 from svcmstats.core.rows import Rows
-from svcmstats.smooths.cubic import Quartics, SplineBasis
-from svcmstats.smooths.knots import knot_ladder
+from svcmstats.smooths import Smooth, smooths_of
+from svcmstats.smooths.basis import Quartics, SplineBasis
 from svcmstats.spline.criteria import FOLD_WEIGHT, Criteria, Solution
 from svcmstats.spline.regression import Regress, Regression, Smoothed, solve
 from svcmstats.spline.search import choose_lambdas, nearly_straight
 from svcmstats.spline.system import System
+
+# A curve climbs its ladder of knots if edf / functions exceeds SATURATED. With more
+# than LARGE_SAMPLE rows, one above FAR_SATURATED skips a rung that would not do either.
+SATURATED, FAR_SATURATED, LARGE_SAMPLE = 0.55, 0.8, 10**5
 
 
 @dataclass(frozen=True)
@@ -27,21 +33,21 @@ class SplineOptions:
 
     Attributes
     ----------
-    lam : ndarray of shape (p,)
-        Kim's lambda for each curve; NaN where it is to be chosen.
+    lam : ndarray of shape (penalties,)
+        Kim's lambda for each penalty; NaN where it is to be chosen.
     knots : sequence of ndarray, optional
         The knots of each index, on the unit scale.
     folds : ndarray of shape (n,), optional
         Each sorted row's fold, which ``smoothing="cv"`` needs.
-    curve_knots : sequence of ndarray, optional
-        The knots that each curve of an earlier fit ended on; they replace `knots`.
+    records : sequence of dict, optional
+        The `SplineFit.records` of an earlier fit; they replace `knots`.
     """
 
     lam: Floats
     knots: Sequence[Floats] | None = None
     smoothing: str = "gcv"
     folds: Ints | None = None
-    curve_knots: Sequence[Floats] | None = None
+    records: Sequence[dict[str, Any]] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +56,7 @@ class SplineFit(Fit):
 
     Attributes
     ----------
-    log_lambda : ndarray of shape (p,)
+    log_lambda : ndarray of shape (penalties,)
         The logs of the multiples of ``criteria.penalties``.
     """
 
@@ -96,8 +102,19 @@ class SplineFit(Fit):
 
     @property
     def lam(self) -> Floats:
-        """Kim's lambda for each curve, in the user's units."""
-        return np.exp(self.log_lambda) / _lambda_unit(self.rows)
+        """Kim's lambda for each penalty, in the user's units."""
+        return np.exp(self.log_lambda) / _lambda_unit(self.system)
+
+    @property
+    def records(self) -> list[dict[str, Any]]:
+        """What a saved fit keeps of each curve's basis."""
+        pairs = zip(smooths_of(self.rows), self.system.bases, strict=True)
+        return [smooth.record(basis) for smooth, basis in pairs]
+
+    @property
+    def bandwidth_shares(self) -> Floats:
+        """Those of Gaussian local linear smoothers, of trace K(0) / h + 1.37."""
+        return 0.4 / np.maximum(self.edf + self.rows.centred - 1.37, 0.8)
 
     @cached_property
     def scale(self) -> float:
@@ -176,29 +193,30 @@ def fit_spline(
     rows: Rows, options: SplineOptions, regress: Regress = Regression
 ) -> SplineFit:
     """Choose the knots and lambdas that `options` leaves open, and fit."""
-    rungs = np.zeros(rows.n_curves, dtype=int)
-    if options.curve_knots is not None:
-        ladders: list[list[Floats]] = [[] for _ in rows.spreads]
-        for curve, index in enumerate(rows.index_of):
-            rungs[curve] = len(ladders[index])
-            ladders[index].append(options.curve_knots[curve])
+    smooths = smooths_of(rows)
+    if options.records is not None:
+        stored = zip(smooths, options.records, strict=True)
+        ladders = [[smooth.stored_knots(record)] for smooth, record in stored]
     elif options.knots is not None:
-        ladders = [[knots] for knots in options.knots]
+        ladders = [[options.knots[index]] for index in rows.index_of]
     else:
-        ladders = [knot_ladder(spread, rows.n_curves) for spread in rows.spreads]
-    tops = np.array([len(ladders[index]) - 1 for index in rows.index_of])
+        ladders = list(map(cache(lambda smooth: smooth.ladder()), smooths))
+    rungs = np.zeros(rows.n_curves, dtype=int)
+    tops = np.array([len(ladder) - 1 for ladder in ladders])
     # Moments on the finest panels serve every coarser set of knots.
-    panels = Quartics(np.unique(np.concatenate([[0.0, 1.0], *ladders[0]])))
-    with np.errstate(divide="ignore"):
-        fixed = np.log(options.lam * _lambda_unit(rows)).clip(-300, 300)
+    first = compress(ladders, np.equal(rows.index_of, 0))
+    panels = Quartics(np.unique(np.hstack([0.0, 1.0, *chain(*first)])))
 
-    bases: dict[tuple[int, int], SplineBasis] = {}
+    @cache
+    def basis(smooth: Smooth, knots: bytes) -> SplineBasis:
+        return smooth.basis(np.frombuffer(knots))
+
     earlier, log_lambda = None, None
     while True:
-        keys = list(zip(rows.index_of, rungs.tolist(), strict=True))
-        for index, rung in set(keys) - set(bases):
-            bases[index, rung] = SplineBasis.from_knots(ladders[index][rung])
-        system = System.build(rows, [bases[key] for key in keys], panels)
+        knots = [each[k].tobytes() for each, k in zip(ladders, rungs, strict=True)]
+        system = System(rows, tuple(map(basis, smooths, knots)), panels)
+        with np.errstate(divide="ignore"):
+            fixed = np.log(options.lam * _lambda_unit(system)).clip(-300, 300)
         regression = regress(system)
         if earlier is not None:
             regression.reuse(earlier)
@@ -206,13 +224,12 @@ def fit_spline(
             choose_lambdas, smoothing=options.smoothing, fixed=fixed, start=log_lambda
         )
         found = regression.smooth(choose, options.folds)
-        sizes = np.array([basis.size for basis in system.bases])
-        cramped = (found.solution.shrinkage < 0.45 * sizes) & (rungs < tops)
-        if options.curve_knots is not None or not cramped.any():
+        used = system.edf(found.solution.shrinkage) / [b.size for b in system.bases]
+        saturated = (used > SATURATED) & (rungs < tops)
+        if not saturated.any():
             return finish(found)
-        # A large sample can show that the next rung would be cramped too.
-        far = (found.solution.shrinkage < 0.2 * sizes) & (rows.nobs > 10**5)
-        rungs = np.minimum(rungs + cramped + far, tops)
+        far = (used > FAR_SATURATED) & (rows.nobs > LARGE_SAMPLE)
+        rungs = np.minimum(rungs + saturated + far, tops)
         earlier, log_lambda = regression, found.log_lambda
 
 
@@ -223,7 +240,7 @@ def finish(found: Smoothed) -> SplineFit:
     return SplineFit(
         rows=system.rows,
         constants=solution.coefficients[system.constant_place],
-        edf=np.array([basis.size for basis in system.bases]) - solution.shrinkage,
+        edf=system.edf(solution.shrinkage),
         search=found.search,
         regression=regression,
         criteria=found.criteria,
@@ -244,6 +261,6 @@ def _curves_at_rows(system: System, coefficients: Floats) -> Floats:
     return curves
 
 
-def _lambda_unit(rows: Rows) -> Floats:
+def _lambda_unit(system: System) -> Floats:
     """Return the factor from Kim's lambda to the standardised penalty's multiple."""
-    return rows.nobs / rows.scaling.scale[: rows.n_curves] ** 2
+    return system.rows.nobs / system.rows.scaling.scale[system.owners] ** 2

@@ -98,6 +98,7 @@ class Regression:
             self.system.penalties if penalties is None else penalties,
             self.nobs,
             None if folds is None else grams[:scored],
+            places=[self.system.places[curve] for curve in self.system.owners],
         )
         log_lambda, search = choose(criteria)
         return Smoothed(self, criteria, log_lambda, search, solve(criteria, log_lambda))

@@ -16,6 +16,8 @@ NAMES = {"gcv": "modified GCV", "reml": "REML", "cv": "grouped CV"}
 MOST_STEPS = 100
 # Among evenly spread rows, halving points are at most about 2 apart.
 OUTLIER_GAP = 8.0
+# A bend counts as having at most this multiple of the null space's information.
+MOST_INFLATION = 10
 
 
 def choose_lambdas(
@@ -43,18 +45,19 @@ def choose_lambdas(
 
 
 def halving_points(criteria: Criteria) -> list[Floats]:
-    """Return the log lambdas at which each curve's bends shrink by half, in order."""
+    """Return the log lambdas at which each penalty halves its functions, in order.
+
+    A function of information d and penalty s keeps ``d / (d + lambda s)`` of itself.
+    """
     information, points = criteria.gram.diagonal()[:-1], list[Floats]()
     free = information * ~criteria.penalties.any(axis=0)
-    for penalty in criteria.penalties:
+    for penalty, place in zip(criteria.penalties, criteria.places, strict=True):
         if not len(rough := np.flatnonzero(penalty)):
             points.append(np.zeros(1))
             continue
-        # Outliers inflate a bend's information, and not that of the line before it.
-        line = free[max(rough[0] - 2, 0) : rough[0]].max(initial=0) or np.inf
-        points.append(
-            np.log(min(information[rough].mean(), 10 * line) / penalty[rough])
-        )
+        # Outliers inflate a bend's information, and not that of the null space.
+        most = MOST_INFLATION * free[place].max() or np.inf
+        points.append(np.log(min(information[rough].mean(), most) / penalty[rough]))
     return points
 
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -12,10 +12,11 @@ import numpy as np
 from svcmstats._types import Floats, Ints
 from svcmstats.core.features import Features
 from svcmstats.core.influence import PanelInfluence
-from svcmstats.core.moments import locate, locate_compactly, take_rows
+from svcmstats.core.moments import locate_compactly, take_rows
 from svcmstats.core.rows import Rows
 from svcmstats.core.threads import in_parts
-from svcmstats.smooths.cubic import Quartics, SplineBasis
+from svcmstats.smooths import Smooth, smooths_of
+from svcmstats.smooths.basis import Quartics, SplineBasis
 
 # Dense columns with no more numbers than this are made once, and not in every pass.
 KEPT_CELLS = 2**21
@@ -39,21 +40,15 @@ class System:
     panels: Quartics
 
     @classmethod
-    def build(
-        cls, rows: Rows, bases: Sequence[SplineBasis], panels: Quartics | None = None
-    ) -> System:
-        """Take a basis for each curve, and centre those that need it."""
-        bases = [
-            basis.centre(_panel_means(rows, index, basis.panels)) if centred else basis
-            for basis, index, centred in zip(
-                bases, rows.index_of, rows.centred, strict=True
-            )
-        ]
-        if panels is None:
-            has_curves = 0 in rows.index_of
-            panels = Quartics(np.array([0.0, 1.0]))
-            panels = bases[rows.index_of.index(0)].panels if has_curves else panels
-        return cls(rows, tuple(bases), panels)
+    def build(cls, rows: Rows, basis_of: Callable[[Smooth], SplineBasis]) -> System:
+        """Take a basis from each curve's smooth."""
+        bases = tuple(map(cache(basis_of), smooths_of(rows)))
+        return cls(rows, bases, Quartics(np.array([0.0, 1.0]))).tightened()
+
+    @classmethod
+    def coarse(cls, rows: Rows, panels: int) -> System:
+        """Give each curve about `panels` functions."""
+        return cls.build(rows, lambda smooth: smooth.coarse_basis(panels))
 
     def tightened(self) -> System:
         """Return the same system on no more panels than its own knots need."""
@@ -79,11 +74,22 @@ class System:
 
     @cached_property
     def penalties(self) -> Floats:
-        """The diagonal of each curve's roughness penalty, with shape (p, size)."""
-        penalties = np.zeros((len(self.bases), self.size))
-        for row, basis, place in zip(penalties, self.bases, self.places, strict=True):
-            row[place] = basis.penalty
+        """The diagonal of each roughness penalty, with shape (penalties, size)."""
+        penalties = np.zeros((len(self.owners), self.size))
+        for curve, place in enumerate(self.places):
+            penalties[self.owners == curve, place] = self.bases[curve].penalties
         return penalties
+
+    @cached_property
+    def owners(self) -> Ints:
+        """The curve of each penalty."""
+        counts = [len(basis.penalties) for basis in self.bases]
+        return np.repeat(np.arange(len(counts)), counts)
+
+    def edf(self, shrinkage: Floats) -> Floats:
+        """Return each curve's degrees of freedom, given what each penalty removes."""
+        sizes = np.array([basis.size for basis in self.bases], dtype=float)
+        return sizes - np.bincount(self.owners, shrinkage)
 
     @cached_property
     def features(self) -> Features:
@@ -189,15 +195,3 @@ class DenseColumns:
             dense[start : (start := start + basis.size)] = basis.combine(local, panel).T
         dense[start:] = plain
         return dense
-
-
-def _panel_means(rows: Rows, index: int, panels: Quartics) -> Floats:
-    """Return the sample means of the local functions, with shape (5, panels)."""
-
-    def work() -> Floats:
-        u, weights = rows.u[index], 1 if rows.weights is None else rows.weights
-        panel, count = locate(panels.starts, u), len(panels.starts)
-        local = panels.evaluate(u, panel) * weights
-        return np.array([np.bincount(panel, each, count) for each in local])
-
-    return rows.total(work) / rows.nobs

@@ -38,12 +38,8 @@ def describe_smoothing(problem: Problem, options: FitOptions, fit: Fit) -> Recor
     return record | {
         "method": "spline",
         "curves": [
-            {
-                "label": curve.label,
-                "lam": pack_value(lam),
-                "knots": basis.knots.tolist(),
-            }
-            for curve, lam, basis in zip(curves, fit.lam, fit.system.bases, strict=True)
+            {"label": curve.label, "lam": pack_value(lam), **own}
+            for curve, lam, own in zip(curves, fit.lam, fit.records, strict=True)
         ],
         "given_knots": options.knots is not None,
         "smoothing": options.smoothing,
@@ -53,7 +49,7 @@ def describe_smoothing(problem: Problem, options: FitOptions, fit: Fit) -> Recor
 def refit(problem: Problem, record: Record) -> tuple[FitOptions, Fit]:
     """Fit at the stored smoothing; also return the options for refits near it."""
     options = _read_options(problem, record)
-    parts = problem.source, problem.assumed, problem.outcome, problem.layers
+    parts = problem.source, problem.assumed, problem.outcome, problem.prepared
     fit = _Settled(*parts, record).fit(options)
     search = Search(record["chosen_by"], record["bound"], record["converged"])
     return options, replace(fit, search=search)
@@ -96,5 +92,5 @@ class _Settled(Problem):
         return replace(
             chosen,
             lam=np.array([unpack_value(each["lam"]) for each in curves], dtype=float),
-            curve_knots=[np.array(each["knots"], dtype=float) for each in curves],
+            records=curves,
         )

@@ -140,7 +140,7 @@ class Measures:
     @cached_property
     def rsquared_within(self) -> float:
         """The share that the model explains of what its fixed effects leave."""
-        absorber, rows = self._state.problem.layers.absorber, self._state.problem.rows
+        absorber, rows = self._state.problem.absorber, self._state.problem.rows
         if absorber is None or not self._is_least_squares:
             return np.nan
         left = absorber.project(rows.y)

@@ -15,7 +15,8 @@ from svcmstats.exceptions import (
 from svcmstats.fitting.options import check_count, find_curves
 from svcmstats.fitting.state import Fitted
 from svcmstats.inference.bootstrap import bootstrap_test
-from svcmstats.inference.tests import NULLS, wald_test
+from svcmstats.inference.tests import wald_test
+from svcmstats.smooths.protocol import NULLS
 
 
 def curve_tests(

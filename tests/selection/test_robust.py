@@ -23,7 +23,7 @@ def test_bayes_factors_are_ratios_of_student_densities():
     rng = np.random.default_rng(0)
     root = rng.normal(size=(5, 12))
     noise, value = root @ root.T / 12, 2 * rng.normal(size=5)
-    priors = factors.Priors.build(noise[None], 1, 400)
+    priors = factors.Priors.build(noise[None], np.diff(np.eye(6, 5, -1), axis=0), 400)
     found, _ = priors.weigh(value[None], noise[None], 20, np.array([20.0]))
     logs = []
     for shape in priors.shapes[0]:

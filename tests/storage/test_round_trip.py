@@ -73,7 +73,7 @@ def test_a_loaded_model_fits_again(data, reload):
 
 
 def test_loading_does_not_search_again(data, path, monkeypatch):
-    monkeypatch.setattr("svcmstats.smooths.knots.FEWEST_PANELS", 5)
+    monkeypatch.setattr("svcmstats.smooths.cubic.FEWEST_PANELS", 5)
     result = svcm.from_formula(FORMULA, data).fit("spline")
     result.save(path)
     monkeypatch.undo()
