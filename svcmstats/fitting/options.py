@@ -13,6 +13,7 @@ import pandas as pd
 from svcmstats._types import Floats
 from svcmstats.core.groups import Groups
 from svcmstats.core.rows import Rows
+from svcmstats.core.spread import Spread
 from svcmstats.design import Design, Index, Source
 from svcmstats.exceptions import DataError, OptionError, check_choice
 from svcmstats.inference.errors import COV_TYPES, ErrorModel
@@ -220,7 +221,7 @@ def read_lam(lam: Any, design: Design) -> Floats:
 
 
 def read_knots(knots: Any, design: Design, rows: Rows) -> list[Floats] | None:
-    """Return each index's knots on the unit scale."""
+    """Return each curve's knots on the unit scale."""
     if knots is None:
         return None
     names = [index.name for index in design.indices]
@@ -231,21 +232,27 @@ def read_knots(knots: Any, design: Design, rows: Rows) -> list[Floats] | None:
                 f"knots={{{names[0]!r}: [...], {names[1]!r}: 20}}."
             )
         knots = dict.fromkeys(names, knots)
-    if set(knots) != set(names):
-        raise OptionError(f"The keys of knots must be the indices: {names}.")
-    placed = []
-    for index, spread in zip(design.indices, rows.spreads, strict=True):
-        given = knots[index.name]
-        if not np.ndim(given):
-            count = check_count("knots", given, 1, MOST_KNOTS)
-            placed.append(quantile_knots(spread, count))
-            continue
-        check_count("len(knots)", len(given), 1, MOST_KNOTS)
-        positions = np.unique(index.to_unit(given).round(14))
-        if not ((positions >= 0) & (positions <= 1)).all():
-            low, high = index.from_unit([0, 1])
-            raise OptionError(
-                f"knots must lie in the range of {index.name}, {low} to {high}."
-            )
-        placed.append(positions)
-    return placed
+    keys = [curve.label for curve in design.curves]
+    if set(knots) == set(names):
+        keys = [names[curve.index] for curve in design.curves]
+    elif set(knots) != set(keys):
+        raise OptionError(
+            f"The keys of knots must be the indices, {names}, or the curves, {keys}."
+        )
+    return [
+        _place_knots(knots[key], design.indices[index], rows.spreads[index])
+        for key, index in zip(keys, rows.index_of, strict=True)
+    ]
+
+
+def _place_knots(given: Any, index: Index, spread: Spread) -> Floats:
+    if not np.ndim(given):
+        return quantile_knots(spread, check_count("knots", given, 1, MOST_KNOTS))
+    check_count("len(knots)", len(given), 1, MOST_KNOTS)
+    positions = np.unique(index.to_unit(given).round(14))
+    if not ((positions >= 0) & (positions <= 1)).all():
+        low, high = index.from_unit([0, 1])
+        raise OptionError(
+            f"knots must lie in the range of {index.name}, {low} to {high}."
+        )
+    return positions

@@ -16,6 +16,7 @@ from svcmstats.fitting.problem import Problem, sparing_blas
 from svcmstats.fitting.strength import Strength, measure_strengths, weak_instruments
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.effects import constant_estimands
+from svcmstats.inference.intervals import Intervals, measure
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.layers import quantiles
 from svcmstats.layers.families import fitted_means
@@ -70,16 +71,31 @@ class Fitted:
         """Each curve's lambda, or None."""
         return self.fit.lam if isinstance(self.fit, SplineFit) else None
 
+    @property
+    def knots(self) -> dict[str, Any] | None:
+        """Each curve's knots in its index's units, or None."""
+        if not isinstance(self.fit, SplineFit):
+            return None
+        pairs = zip(self.design.curves, self.fit.system.bases, strict=True)
+        indices = self.design.indices
+        return {c.label: indices[c.index].from_unit(basis.knots) for c, basis in pairs}
+
     def labels(self, curves: Sequence[int] | None = None) -> list[str]:
         """Return the labels of these curves, or of all."""
         labels = [curve.label for curve in self.design.curves]
         return labels if curves is None else [labels[curve] for curve in curves]
 
     @cached_property
-    def constants(self) -> tuple[Floats, Floats]:
-        """The constant coefficients in the user's units, and their covariance."""
-        estimands = constant_estimands(self.fit)
-        return estimands.value, self.sandwich.cov(estimands)
+    def constants(self) -> Intervals:
+        """The constant coefficients, in the user's units."""
+        return measure(
+            self.sandwich, lambda fit, _: constant_estimands(fit), debias=False
+        )
+
+    @cached_property
+    def constants_cov(self) -> Floats:
+        """Their covariance."""
+        return self.sandwich.cov(constant_estimands(self.fit))
 
     @property
     def offset(self) -> Floats | float:

@@ -16,6 +16,7 @@ from svcmstats.core.influence import Influence, PanelInfluence
 from svcmstats.core.scores import grouped_meat
 from svcmstats.exceptions import IdentificationError
 from svcmstats.inference.errors import ErrorModel
+from svcmstats.inference.level import hidden_level, level_scores
 
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999
@@ -69,6 +70,9 @@ class Sandwich:
                 known[key] = fit.bias_variance(meat)
             meat = meat + known[key]
         cov = loadings @ meat @ loadings.T
+        if self.errors.nested:
+            hidden = loadings @ self._hidden(estimands.influence)
+            cov += np.outer(hidden, hidden)
         if len(meats) == 3:
             # A difference of three estimates can fall to zero or below by chance.
             one_way = np.maximum(*(_variances(loadings, each) for each in meats[:2]))
@@ -89,14 +93,23 @@ class Sandwich:
             return 1.0
         return groups.count / (groups.count - 1) * (nobs - 1) / df_resid
 
-    def concentration(self, estimands: Estimands, curve: int) -> Floats:
-        """Return one over the number of independent units behind each curve value.
+    def _hidden(self, influence: Influence) -> Floats:
+        """Return what one standard error of the hidden level adds to the scores."""
+        if "level" not in (known := self._meats[influence]):
+            error = hidden_level(self.fit, self.errors)
+            known["level"] = error * level_scores(self.fit.rows, influence)
+        return known["level"]
 
-        The units' shares in the response to a shift of the curve add up to one, and
-        this is the sum of their squares.
-        """
+    def local_dof(self, estimands: Estimands, curve: int | None) -> Floats:
+        """Return Student's degrees of freedom; a curve's rest on the units near it."""
+        fit, errors = self.fit, self.errors
+        units = errors.independent_units(fit.rows.nobs)
+        if curve is None or errors.kind == "nonrobust" or units > 2000 * fit.edf[curve]:
+            return np.full(len(estimands.value), self.dof)
         meat = self._meat(estimands.influence, self.coarsest, curve)
-        return _variances(estimands.loadings, meat)
+        most = 0.4 if errors.groups else 0.25
+        share = _variances(estimands.loadings, meat).clip(1e-12, most)
+        return np.minimum(1 / share - 1, self.dof)
 
     def shortfall(self, curves: Sequence[int]) -> float:
         """Return the factor by which Bartlett's weights understate a slope's variance.

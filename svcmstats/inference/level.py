@@ -1,4 +1,4 @@
-"""The error in a varying intercept's level that clustered errors cannot see.
+"""The error in the intercept's level that clustered errors cannot see.
 
 Fixed effects within clusters make every cluster's residuals add up to zero, so the
 noise in the mean error must be measured from single rows.
@@ -10,18 +10,22 @@ import numpy as np
 
 from svcmstats._types import Floats, Ints
 from svcmstats.core.fit import Fit
+from svcmstats.core.groups import Groups
+from svcmstats.core.influence import Influence
+from svcmstats.core.rows import Rows
+from svcmstats.core.scores import group_scores
 from svcmstats.inference.errors import ErrorModel
 
 
-def hidden_level(fit: Fit, errors: ErrorModel, curve: int) -> float:
-    """Return that error in the user's units; zero for any other curve."""
-    rows = fit.rows
-    if not errors.nested or rows.centred[curve]:
-        return 0.0
-    roots = rows.roots
-    x = rows.x[curve] / roots
-    if np.ptp(x) > 1e-9 * abs(x[0]):
-        return 0.0
+def level_scores(rows: Rows, influence: Influence) -> Floats:
+    """Return the summed scores of a shift by one in every row's response."""
+    whole = Groups("", np.zeros(len(rows), dtype=np.intp), 1)
+    return next(group_scores(influence, rows.roots, whole))[0]
+
+
+def hidden_level(fit: Fit, errors: ErrorModel) -> float:
+    """Return the standard error of that mean, on the standardised scale."""
+    rows, roots = fit.rows, fit.rows.roots
     squares = (roots * fit.residuals) ** 2
     error = np.sqrt(np.sum(squares / (1 - fit.leverage).clip(0.25)))
     if rows.working is not None:
@@ -31,8 +35,7 @@ def hidden_level(fit: Fit, errors: ErrorModel, curve: int) -> float:
         variances = _count_variances(squares, means, codes)
         ratios = np.bincount(codes, variances) / np.bincount(codes, means)
         error = np.hypot(np.sqrt(variances.sum()), ratios.sum() / 2)
-    unit = rows.scaling.transform[curve, curve] / abs(x[0])
-    return float(error / (roots @ roots) * unit)
+    return float(error / (roots @ roots))
 
 
 def _count_variances(squares: Floats, means: Floats, codes: Ints) -> Floats:

@@ -47,7 +47,7 @@ class Constants:
     def cov_params(self) -> pd.DataFrame:
         """Return the covariance of the constants."""
         names = list(self._state.design.constants)
-        return pd.DataFrame(self._state.constants[1], names, names, copy=True)
+        return pd.DataFrame(self._state.constants_cov, names, names, copy=True)
 
     def t_test(self, r_matrix: Any) -> Any:
         """Test restrictions on the constants one by one, as statsmodels does.

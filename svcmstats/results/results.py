@@ -79,6 +79,11 @@ class SVCMResults(Measures, Constants, Curves, Predictions, Instrumented, Figure
         return None if self._state.lam is None else self._by_curve(self._state.lam)
 
     @property
+    def knots(self) -> dict[str, Any] | None:
+        """Each curve's knots, as ``fit(knots=)`` takes them; None for local linear."""
+        return self._state.knots
+
+    @property
     def edf(self) -> pd.Series:
         """Each curve's effective degrees of freedom; a line has 2."""
         return self._by_curve(self._fit.edf)

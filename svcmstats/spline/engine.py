@@ -19,7 +19,7 @@ from svcmstats.smooths import Smooth, smooths_of
 from svcmstats.smooths.basis import Quartics, SplineBasis
 from svcmstats.spline.criteria import FOLD_WEIGHT, Criteria, Solution
 from svcmstats.spline.regression import Regress, Regression, Smoothed, solve
-from svcmstats.spline.search import choose_lambdas, nearly_straight
+from svcmstats.spline.search import choose_lambdas, limits, nearly_straight
 from svcmstats.spline.system import System
 
 # A curve climbs its ladder of knots if edf / functions exceeds SATURATED. With more
@@ -36,7 +36,7 @@ class SplineOptions:
     lam : ndarray of shape (penalties,)
         Kim's lambda for each penalty; NaN where it is to be chosen.
     knots : sequence of ndarray, optional
-        The knots of each index, on the unit scale.
+        The knots of each curve, on the unit scale.
     folds : ndarray of shape (n,), optional
         Each sorted row's fold, which ``smoothing="cv"`` needs.
     records : sequence of dict, optional
@@ -140,14 +140,16 @@ class SplineFit(Fit):
         """The same fit with no curve stiffer than about three degrees of freedom.
 
         The posterior of a curve that was smoothed to a line leaves no room for a
-        slight bend, and so seldom covers the whole of one.
+        slight bend, and so seldom covers the whole of one. A lambda past the range of
+        any search asks for a line, and stays.
         """
         return self._relaxed or self
 
     @cached_property
     def _relaxed(self) -> SplineFit | None:
         # A fit that cached itself would outlive its last use, with all its rows.
-        stiffest = nearly_straight(self.criteria)
+        asked = self.log_lambda > limits(self.criteria)[2] + 1
+        stiffest = np.where(asked, np.inf, nearly_straight(self.criteria))
         if (self.log_lambda <= stiffest).all():
             return None
         log_lambda = np.minimum(self.log_lambda, stiffest)
@@ -198,7 +200,7 @@ def fit_spline(
         stored = zip(smooths, options.records, strict=True)
         ladders = [[smooth.stored_knots(record)] for smooth, record in stored]
     elif options.knots is not None:
-        ladders = [[options.knots[index]] for index in rows.index_of]
+        ladders = [[knots] for knots in options.knots]
     else:
         ladders = list(map(cache(lambda smooth: smooth.ladder()), smooths))
     rungs = np.zeros(rows.n_curves, dtype=int)

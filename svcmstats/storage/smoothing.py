@@ -67,7 +67,7 @@ def _read_options(problem: Problem, record: Record) -> FitOptions:
     if record["given_knots"]:
         indices = [design.indices[curve.index] for curve in design.curves]
         knots = {
-            index.name: index.from_unit(each["knots"])
+            each["label"]: index.from_unit(each["knots"])
             for index, each in zip(indices, record["curves"], strict=True)
         }
     return FitOptions(method, knots=knots, smoothing=record["smoothing"])

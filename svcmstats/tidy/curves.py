@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import astuple
 from typing import Any
 
 import numpy as np
@@ -23,6 +22,7 @@ from svcmstats.fitting.problem import sparing_blas
 from svcmstats.fitting.state import Fitted
 from svcmstats.inference import averages, effects
 from svcmstats.inference.bands import curve_band, default_grid
+from svcmstats.inference.intervals import Intervals
 from svcmstats.tidy.prediction import EDGE_SLACK
 
 _BAND_COLUMNS = ["estimate", "se", "lower", "upper"]
@@ -61,10 +61,8 @@ def curves(
         known = state.problem.support.known(curve, points) & ~np.isnan(points)
         values = np.full((4, len(points)), np.nan)
         if known.any():
-            found = curve_band(
-                state.sandwich, curve, points[known], alpha, deriv, simultaneous=whole
-            )
-            values[:, known] = astuple(found)
+            found = curve_band(state.sandwich, curve, points[known], deriv, whole)
+            values[:, known] = found.estimate, found.se, *found.limits(alpha)
             if np.isnan(found.estimate).any():
                 warn(
                     f"{label} is NaN at {np.isnan(found.estimate).sum()} points "
@@ -122,7 +120,7 @@ def contrast(state: Fitted, term: str, a: Any, b: Any, alpha: float) -> pd.Serie
     return pd.Series(_effect_row(found, alpha), _EFFECT_COLUMNS, name=label)
 
 
-def _effect_row(found: effects.Effects, alpha: float) -> Floats:
+def _effect_row(found: Intervals, alpha: float) -> Floats:
     return np.concatenate(
-        [found.estimate, found.se, found.pvalues, *found.interval(alpha)]
+        [found.estimate, found.se, found.pvalues, *found.limits(alpha)]
     )

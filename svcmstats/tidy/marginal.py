@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from svcmstats._types import Floats, Terms
 from svcmstats.core.fit import Estimands, Fit
@@ -15,15 +14,8 @@ from svcmstats.core.moments import row_slices
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting.options import check_alpha, find_curves
 from svcmstats.fitting.state import Fitted
-from svcmstats.inference.bands import (
-    CHUNK,
-    band_fit,
-    default_grid,
-    local_dof,
-    simultaneous_tail,
-    standard_errors,
-)
-from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.bands import trace_grid
+from svcmstats.inference.intervals import Target, measure_path
 from svcmstats.spline.engine import SplineFit
 from svcmstats.tidy.curves import curves
 
@@ -42,29 +34,17 @@ def marginal_effects(
         curve = leading_curve(state, column)
         table = curves(state, design.curves[curve].label, at)
         index = design.indices[design.curves[curve].index]
-        effect = partial(
-            _effect, state, column, design.curves[curve].index, dummy=dummy
-        )
-        base, tail = band_fit(sandwich.fit, whole), alpha / 2
-        if whole:
-            _, cov = _measure(sandwich, base, *effect(default_grid(base, curve)[::3]))
-            tail = simultaneous_tail(cov, alpha)
-        known = np.flatnonzero(table.estimate.notna())
-        values = np.full((len(table), 4), np.nan)
-        for start in range(0, len(known), CHUNK):
-            part = known[start : start + CHUNK]
-            points = index.to_unit(table["at"].iloc[part]).clip(0, 1)
-            found, dof = effect(points), local_dof(sandwich, curve, points)
-            value, cov = _measure(sandwich, sandwich.fit, *found)
-            se = standard_errors(cov)
-            # The limits allow for smoothing bias as a curve's do.
-            centre, cov = _measure(sandwich, base, *found)
-            margin = -special.stdtrit(dof, tail) * standard_errors(cov)
-            least = -special.stdtrit(dof, alpha / 2) * se
-            lower = np.minimum(centre - margin, value - least)
-            upper = np.maximum(centre + margin, value + least)
-            values[part] = np.column_stack([value, se, lower, upper])
-        table[["estimate", "se", "lower", "upper"]] = values
+        path = partial(_target, state, column, design.curves[curve].index, dummy)
+        known = table.estimate.notna().to_numpy()
+        values = np.full((4, len(table)), np.nan)
+        if known.any():
+            points = index.to_unit(table["at"][known]).clip(0, 1)[None]
+            grid = trace_grid(state.fit, curve)
+            found = measure_path(
+                sandwich, path, points, grid, simultaneous=whole, curve=curve
+            )
+            values[:, known] = found.estimate, found.se, *found.limits(alpha)
+        table[["estimate", "se", "lower", "upper"]] = values.T
         frames.append(table.assign(term=design.labels[column]))
     return pd.concat(frames, ignore_index=True)
 
@@ -104,16 +84,20 @@ def leading_curve(state: Fitted, column: int) -> int:
     return column if column < len(index_of) else index_of.index(0)
 
 
-def _measure(
-    sandwich: Sandwich, fit: Fit, value: Floats, gradient: Floats
-) -> tuple[Floats, Floats]:
-    """Carry effects over to `fit` by their gradient, and give their covariance."""
-    assert isinstance(fit, SplineFit)
-    assert isinstance(sandwich.fit, SplineFit)
-    moved = fit.solution.coefficients - sandwich.fit.solution.coefficients
-    loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
-    found = Estimands(value + gradient @ moved, fit.influence, loadings)
-    return found.value, sandwich.cov(found, fit=fit)
+def _target(
+    state: Fitted, column: int, index: int, dummy: bool, points: Floats
+) -> Target:
+    """Return the effects at some points, carried to other fits by their gradient."""
+    value, gradient = _effect(state, column, index, points[0], dummy)
+
+    def target(fit: Fit, debias: bool) -> Estimands:
+        assert isinstance(fit, SplineFit)
+        assert isinstance(state.fit, SplineFit)
+        moved = fit.solution.coefficients - state.fit.solution.coefficients
+        loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
+        return Estimands(value + gradient @ moved, fit.influence, loadings)
+
+    return target
 
 
 def _effect(

@@ -20,7 +20,7 @@ from svcmstats.exceptions import (
 from svcmstats.fitting.options import check_alpha
 from svcmstats.fitting.state import Fitted
 from svcmstats.inference import effects as measure
-from svcmstats.inference.effects import Effects
+from svcmstats.inference.intervals import Intervals
 from svcmstats.tidy.measures import by_row
 
 # Rounding may put the sample's own extremes this far outside the unit interval.
@@ -95,7 +95,7 @@ class Prediction:
     """
 
     def __init__(
-        self, targets: Targets, effects: Effects, noise: float | None, link: Any
+        self, targets: Targets, effects: Intervals, noise: float | None, link: Any
     ):
         self._targets, self._effects = targets, effects
         self._noise, self._link = noise, link
@@ -112,7 +112,8 @@ class Prediction:
                 "obs=True needs a least-squares model. For the range of a new "
                 "observation, fit a low and a high quantile."
             )
-        limits = np.array(self._effects.interval(alpha, obs * (self._noise or 0.0)))
+        error = obs * np.sqrt(self._noise or 0.0)
+        limits = np.array(self._effects.shifted(0.0, error).limits(alpha))
         if self._link is not None:
             with np.errstate(over="ignore"):  # such a limit is rightly infinite
                 limits = np.sort(self._link.inverse(limits), axis=0)
@@ -156,13 +157,7 @@ def with_errors(
     found = measure.prediction(state.sandwich, targets.at, targets.regressors)
     noise = state.fit.scale * state.fit.rows.scaling.scale[-1] ** 2
     spread = np.sqrt(noise * shares[targets.usable])
-    found = Effects(
-        found.estimate + targets.shift,
-        np.hypot(found.se, spread),
-        found.centre + targets.shift,
-        np.hypot(found.centre_se, spread),
-        found.dof,
-    )
+    found = found.shifted(targets.shift, spread)
     linear = state.problem.outcome.is_linear
     return Prediction(targets, found, noise if linear else None, link)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import svcmstats as svcm
-from svcmstats.inference.bands import simultaneous_tail
+from svcmstats.inference.intervals import simultaneous_tail, tube_length
 from tests.samples import FORMULA, assert_close, sample, slope
 
 METHODS = ["local_linear", "spline"]
@@ -19,7 +19,7 @@ def test_tube_formula_matches_simulated_suprema():
     suprema = np.abs(root @ np.random.default_rng(0).normal(size=(80, 40_000))).max(
         axis=0
     )
-    critical = stats.norm.isf(simultaneous_tail(root @ root.T, 0.05))
+    critical = stats.norm.isf(simultaneous_tail(tube_length(root @ root.T), 0.05))
     assert np.mean(suprema > critical) == pytest.approx(0.05, abs=0.005)
 
 

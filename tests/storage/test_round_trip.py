@@ -61,7 +61,7 @@ def test_a_loaded_fit_can_be_varied(name, data, reload):
     )
     nearby = (sensitivity.neighbours(each._state).values() for each in (new, old))
     for ours, theirs in zip(*nearby, strict=True):
-        assert_allclose(ours.constants[0], theirs.constants[0], 1e-5, 1e-8)
+        assert_allclose(ours.constants.estimate, theirs.constants.estimate, 1e-5, 1e-8)
 
 
 def test_a_loaded_model_fits_again(data, reload):

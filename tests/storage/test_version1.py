@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
@@ -9,6 +10,7 @@ import svcmstats as svcm
 from tests.storage.version1.make import FOLDER, NAMES, measure
 
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
+INTERCEPTS = ["Intercept", "vc(1, u)"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -21,5 +23,10 @@ def test_a_version_1_file_gives_its_numbers(name):
     tolerance = 1e-3 if name in ("negative_binomial", "poisson", "quantile") else 1e-5
     for key, values in expected["estimates"].items():
         assert_allclose(found["estimates"][key], values, tolerance, tolerance)
-    assert_allclose(found["errors"], expected["errors"], rtol=0.1)
+    # Under fixed effects, version 1 left the noise of the mean out of the intercept's.
+    labels = [*result.params.index, *result.edf.index.repeat(2)]
+    errors = np.array([found["errors"], expected["errors"]])
+    levels = np.isin(labels, INTERCEPTS) & bool(result._state.design.absorbed)
+    assert_allclose(*errors[:, ~levels], rtol=0.1)
+    assert (errors[0, levels] > errors[1, levels]).all()
     assert f"{result.nobs}" in str(result.summary())

@@ -1,0 +1,161 @@
+"""The one routine from estimands to limits and p-values."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from svcmstats._types import Floats
+from svcmstats.core.fit import Estimands, Fit
+from svcmstats.inference.covariance import Sandwich
+
+# Gives some estimates from any fit of the model; with True, their less biased form.
+Target = Callable[[Fit, bool], Estimands]
+# Gives the target at some points, which have a row for each index.
+Path = Callable[[Floats], Target]
+# Estimates that are measured at one time.
+CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Intervals:
+    """Estimates, with all that their limits and p-values need.
+
+    Attributes
+    ----------
+    centre, spread : ndarray
+        The less biased estimates on which the limits are centred, and their errors.
+    least : ndarray
+        The limits also hold the estimate's own interval with this error.
+    dof : ndarray
+        Student's degrees of freedom.
+    length : float
+        For limits that hold everywhere at once, the length of the curve's tube.
+    """
+
+    estimate: Floats
+    se: Floats
+    centre: Floats
+    spread: Floats
+    least: Floats
+    dof: Floats
+    length: float = 0.0
+
+    def critical(self, alpha: float) -> Floats:
+        """Return the multiples of `spread` that the limits lie from `centre`."""
+        return -special.stdtrit(self.dof, simultaneous_tail(self.length, alpha))
+
+    def limits(self, alpha: float) -> tuple[Floats, Floats]:
+        """Return the lower and the upper confidence limits."""
+        margin = self.critical(alpha) * self.spread
+        least = -special.stdtrit(self.dof, alpha / 2) * self.least
+        return (
+            np.minimum(self.centre - margin, self.estimate - least),
+            np.maximum(self.centre + margin, self.estimate + least),
+        )
+
+    @property
+    def statistics(self) -> Floats:
+        """The t statistics for zero, as far as both the intervals agree on them."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            own, centred = self.estimate / self.least, self.centre / self.spread
+            lesser = np.where(np.abs(own) < np.abs(centred), own, centred)
+        return np.where(self.estimate * self.centre <= 0, 0.0, lesser)
+
+    @property
+    def pvalues(self) -> Floats:
+        """The levels at which the pointwise limits just reach zero."""
+        return 2 * special.stdtr(self.dof, -np.abs(self.statistics))
+
+    def shifted(self, shift: Floats | float, error: Floats | float = 0.0) -> Intervals:
+        """Add a known amount, and noise of an independent standard `error`."""
+        return replace(
+            self,
+            estimate=self.estimate + shift,
+            se=np.hypot(self.se, error),
+            centre=self.centre + shift,
+            spread=np.hypot(self.spread, error),
+            least=np.hypot(self.least, error) * (self.least > 0),
+        )
+
+    def columns(self) -> Floats:
+        """Return the arrays, from which ``Intervals(*columns)`` is made again."""
+        return np.array(
+            [self.estimate, self.se, self.centre, self.spread, self.least, self.dof]
+        )
+
+
+def measure(
+    sandwich: Sandwich, target: Target, *, debias: bool = True, curve: int | None = None
+) -> Intervals:
+    """Measure some estimates.
+
+    With `debias`, the limits allow for smoothing bias: they are centred on the less
+    biased estimates of the flexible fit, and have those estimates' variance.
+    """
+    fit, plain = sandwich.fit, target(sandwich.fit, False)
+    base = fit.flexible if debias else fit
+    centre = target(base, True) if debias else plain
+    se = standard_errors(sandwich.cov(plain))
+    spread = standard_errors(sandwich.cov(centre, fit=base)) if debias else se
+    se = np.where(np.isnan(plain.value), np.nan, se)
+    dof = sandwich.local_dof(plain, curve)
+    return Intervals(plain.value, se, centre.value, spread, se * (base is not fit), dof)
+
+
+def measure_path(
+    sandwich: Sandwich,
+    path: Path,
+    points: Floats,
+    grid: Floats,
+    *,
+    simultaneous: bool = False,
+    curve: int | None = None,
+) -> Intervals:
+    """Measure a function of the index at any number of points.
+
+    `grid` traces the function over its whole range, where `simultaneous` limits hold.
+    """
+    parts = (points[:, i : i + CHUNK] for i in range(0, points.shape[1], CHUNK))
+    found = [measure(sandwich, path(part), curve=curve).columns() for part in parts]
+    intervals = Intervals(*np.hstack(found))
+    if not simultaneous:
+        return intervals
+    base = sandwich.fit.flexible
+    cov = sandwich.cov(path(grid)(base, True), fit=base)
+    return replace(intervals, length=tube_length(cov))
+
+
+def standard_errors(cov: Floats) -> Floats:
+    """Return the roots of the diagonal, which rounding may leave just below zero."""
+    return np.sqrt(cov.diagonal().clip(0))
+
+
+def tube_length(cov: Floats) -> float:
+    """Return the length of the shortest tree that joins the standardised estimates.
+
+    They lie on a sphere. For a curve the tree is its path, and for a surface it gives
+    Hunter's (1976) bound.
+    """
+    from scipy.sparse.csgraph import minimum_spanning_tree
+
+    se = standard_errors(cov)
+    cosines = cov[se > 0][:, se > 0] / np.outer(se[se > 0], se[se > 0])
+    return float(minimum_spanning_tree(np.arccos(cosines.clip(-1, 1)) + 1e-7).sum())
+
+
+def simultaneous_tail(length: float, alpha: float) -> float:
+    """Return the pointwise tail probability at which a whole curve is covered.
+
+    By the tube formula (Sun and Loader 1994), a standardised Gaussian curve whose
+    path on the sphere has length k leaves (-c, c) with probability at most
+    ``k / pi * exp(-c**2 / 2) + 2 * (1 - Phi(c))``. The bound is tight at usual levels.
+    """
+    if not length:
+        return alpha / 2
+    critical = np.linspace(0, 9, 451)
+    escape = length / np.pi * np.exp(-(critical**2) / 2) + 2 * special.ndtr(-critical)
+    return float(special.ndtr(-np.interp(-np.log(alpha), -np.log(escape), critical)))
