@@ -1,8 +1,5 @@
 """The three estimators of the constant coefficients."""
 
-from __future__ import annotations
-
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -85,11 +82,7 @@ def average(moments: NodeMoments, windows: Windows, fit: LocalFit) -> Constants:
     return Constants(mass @ full.solution[:, p:k, 0], local, np.zeros((k - p, k - p)))
 
 
-ESTIMATORS: dict[str, Callable[[NodeMoments, Windows, LocalFit], Constants]] = {
-    "profile": profile,
-    "average": average,
-    "semilocal": semilocal,
-}
+ESTIMATORS = {"profile": profile, "average": average, "semilocal": semilocal}
 
 
 def target_mass(moments: NodeMoments, windows: Windows) -> Floats:

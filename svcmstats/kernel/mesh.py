@@ -178,10 +178,9 @@ def node_sums(rows: Rows, mesh: Mesh, lead: int) -> tuple[Floats, Floats]:
             weighted = block.basis
             if rows.weights is not None:
                 weighted = weighted * rows.weights[block.rows]
-            panels, starts = zip(
-                *((p, own.start) for p, own in block.segments), strict=True
-            )
-            mass[list(panels)] += np.add.reduceat(weighted, starts, axis=1).T
+            starts = [own.start for _, own in block.segments]
+            panels = [panel for panel, _ in block.segments]
+            mass[panels] += np.add.reduceat(weighted, starts, axis=1).T
         return products, mass
 
     products, mass = add_up(in_parts(work, len(rows)))

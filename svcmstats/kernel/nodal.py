@@ -1,7 +1,5 @@
 """A local linear fit at the nodes of its mesh, and from them at every row."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple

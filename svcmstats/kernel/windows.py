@@ -177,11 +177,8 @@ class Windows:
         first = np.searchsorted(self.sources, self.targets - reach)
         last = np.searchsorted(self.sources, self.targets + reach)
         for start, stop in pairwise(cuts):
-            running = (
-                self.kernel.compact
-                and stop - start > 64
-                and self.widths[start] == self.width
-            )
+            many = self.kernel.compact and stop - start > 64
+            running = many and self.widths[start] == self.width
             step = stop - start if running else 64
             for begin in range(start, stop, step):
                 part = slice(begin, min(begin + step, stop))

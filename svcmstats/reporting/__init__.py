@@ -1,1 +1,4 @@
-"""Summaries, tables, plots and reports."""
+"""Summaries, tables, plots and reports.
+
+The plots and the report load matplotlib: import them inside the method that draws.
+"""

@@ -1,12 +1,6 @@
-"""Panels, legends and labels that every plot shares.
+"""Panels, legends and labels that every plot shares."""
 
-This module loads matplotlib, so import it inside the function that needs it.
-"""
-
-from __future__ import annotations
-
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable
 from math import ceil
 from typing import Any
 
@@ -31,6 +25,7 @@ MARKERS = "osD^vP"
 STRIP = 0.08
 # The characters that fit along a panel's side.
 LABEL = 24
+Size = tuple[float, float]
 
 
 def text(name: str, columns: int = 1000) -> str:
@@ -62,7 +57,6 @@ def tint(ax: Axes, shade: Any, strength: float) -> Any:
     return tuple(strength * np.array(to_rgb(shade)) + (1 - strength) * behind)
 
 
-@dataclass
 class Canvas:
     """The panels of one plot, and the entries of its one legend.
 
@@ -70,26 +64,17 @@ class Canvas:
     ----------
     own : bool
         False if the user gave the axes, whose figure we then leave alone.
-    spare : int or None
-        The column of an empty cell in the last row, in which the legend costs no room.
+    spare : int
+        The column of an empty cell in the last row, which can hold the legend, or 0.
     """
 
-    figure: Any
-    axes: list[Axes]
-    own: bool
-    spare: int | None = None
-    entries: dict[str, Any] = field(default_factory=dict)
-
-    @classmethod
-    def make(
-        cls,
-        count: int,
-        ax: Any = None,
-        ncols: int | None = None,
-        figsize: tuple[float, float] | None = None,
-    ) -> Canvas:
+    def __init__(
+        self, count: int, ax: Any, ncols: int | None, figsize: Size | None
+    ) -> None:
         """Lay out `count` panels, or take the user's axes, or fill an empty figure."""
-        if ax is not None and not isinstance(ax, FigureBase):
+        self.entries: dict[str, Any] = {}
+        self.own, self.spare = ax is None or isinstance(ax, FigureBase), 0
+        if not self.own:
             axes = list(np.ravel(np.array(ax, dtype=object)))
             if len(axes) != count or not all(isinstance(a, Axes) for a in axes):
                 raise OptionError(
@@ -98,7 +83,8 @@ class Canvas:
                 )
             if ncols is not None or figsize is not None:
                 raise OptionError("ncols and figsize do not apply when ax is given.")
-            return cls(axes[0].figure.figure, axes, False)
+            self.figure, self.axes = axes[0].figure.figure, axes
+            return
         if ncols is None:
             ncols = {4: 2}.get(count, 3 if count <= 12 else 4 if count <= 24 else 5)
         ncols = min(check_count("ncols", ncols, 1), count)
@@ -113,8 +99,8 @@ class Canvas:
         elif isinstance(ax, _Sheet):
             ax.set_size_inches(_size(nrows, ncols))
         grid = ax.add_gridspec(nrows, ncols)
-        spare = count % ncols or None
-        return cls(ax, [ax.add_subplot(grid[i]) for i in range(count)], True, spare)
+        self.figure, self.spare = ax, count % ncols
+        self.axes = [ax.add_subplot(grid[i]) for i in range(count)]
 
     def set_ylabel(self, ax: Axes, label: str) -> None:
         """Label a panel's side, wrapped to fit it."""
@@ -126,24 +112,13 @@ class Canvas:
         self.entries.setdefault(label, handle)
 
     def shade(
-        self,
-        ax: Axes,
-        ranges: Iterable[Sequence[float] | Floats],
-        label: str,
-        hatch: str = "///",
+        self, ax: Axes, ranges: Iterable[Floats], label: str, hatch: str = "///"
     ) -> None:
         """Hatch ranges of the horizontal axis."""
+        style: dict[str, Any] = {"facecolor": "none", "hatch": hatch, "zorder": 1.7}
         for low, high in ranges:
-            span = ax.axvspan(
-                low,
-                high,
-                facecolor="none",
-                edgecolor=tint(ax, ink(), 0.25),
-                hatch=hatch,
-                linewidth=0,
-                zorder=1.7,
-            )
-            self.note(label, span)
+            edge = tint(ax, ink(), 0.25)
+            self.note(label, ax.axvspan(low, high, edgecolor=edge, lw=0, **style))
 
     def finish(self, legend: bool = True) -> Figure:
         """Draw the legend, and return the figure."""
@@ -161,7 +136,7 @@ class Canvas:
         if not self.own:
             return self.axes[0].legend(*entries, fontsize="small")
         lines = "\n".join(labels).split("\n")
-        if self.spare is not None and len(lines) <= 9:
+        if self.spare and len(lines) <= 9:
             # The middle of the cell, wherever the layout moves the panels.
             anchor = blended_transform_factory(
                 self.axes[self.spare].transAxes, self.axes[-1].transAxes
@@ -194,10 +169,9 @@ def view(lines: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
     They hold the band wherever it has an ordinary width, and as much of the rest of
     it and of `lines` as a little more room allows.
     """
-    widths = upper - lower
-    if not np.isfinite(widths).any():
+    if not np.isfinite(upper - lower).any():
         lower = upper = lines
-        widths = upper - lower
+    widths = upper - lower
     if not np.isfinite(widths).any():
         return -1.0, 1.0
     ordinary = widths <= 2 * np.nanmedian(widths)

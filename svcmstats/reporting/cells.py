@@ -1,12 +1,12 @@
 """Numbers and users' names, written so that each format shows them as they are."""
 
-from __future__ import annotations
-
 import math
 import re
 import unicodedata
 from ast import literal_eval
 from collections.abc import Mapping
+
+Labels = Mapping[str, str] | None
 
 
 class Number(str):
@@ -60,7 +60,7 @@ _QUOTED = r"""\bQ\(("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\)"""
 _LEVEL = r"(?:C\(([^,()]+)(?:,.*)?\)\[(?:T\.)?|([^\[\]]+)\[T\.)(.*)\]"
 
 
-def readable(name: str, labels: Mapping[str, str] | None = None) -> str:
+def readable(name: str, labels: Labels = None) -> str:
     """Write a formula's term for a reader: ``np.log(Q("my x"))`` as ``log(my x)``.
 
     `labels` renames the whole term, or any of its columns.
@@ -87,9 +87,7 @@ def readable(name: str, labels: Mapping[str, str] | None = None) -> str:
 
 def _factors(name: str) -> list[str]:
     """Split an interaction at the colons that lie outside brackets."""
-    if ": " in re.sub(
-        rf"{_QUOTED}|\[.*?\]", "", name
-    ):  # words, and not a formula's term
+    if ": " in re.sub(rf"{_QUOTED}|\[.*?\]", "", name):  # words, not a term
         return [name]
     factors, depth = [""], 0
     for token in (m[0] for m in re.finditer(_QUOTED + "|.", name, re.DOTALL)):
@@ -113,18 +111,13 @@ _LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
 }
-_GREEK = dict(
-    zip(
-        "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ",
-        re.findall(
-            r"\w+",
-            "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu "
-            "xi pi rho sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda "
-            "Xi Pi Sigma Phi Psi Omega",
-        ),
-        strict=True,
-    )
+_GREEK_NAMES = (
+    "alpha beta gamma delta varepsilon zeta eta theta iota kappa lambda mu nu xi pi "
+    "rho sigma tau upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi "
+    "Psi Omega"
 )
+_GREEK_LETTERS = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_GREEK = dict(zip(_GREEK_LETTERS, _GREEK_NAMES.split(), strict=True))
 _NEEDS_T1 = '"«»ÐðÞþĄąĐđĘęĮįŊŋŲų'
 _NOT_IN_PDFTEX = "ĦħĸĿŀŉŦŧſ"
 

@@ -11,10 +11,10 @@ import pandas as pd
 
 from svcmstats._types import Terms
 from svcmstats.exceptions import OptionError
-from svcmstats.fitting.state import Fitted
+from svcmstats.fitting.problem import Problem
+from svcmstats.fitting.state import Fitted, estimate
+from svcmstats.layers.outcome import Outcome
 from svcmstats.reporting.cells import number, readable
-from svcmstats.reporting.curve_plot import Look, Scale
-from svcmstats.reporting.overlay import overlay
 from svcmstats.reporting.summary import model_facts
 from svcmstats.reporting.tables import Grid, Row, write_csv
 from svcmstats.tidy import constants
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from svcmstats.reporting.document import Summary
+    from svcmstats.reporting.index_axis import Scale
 
 STARS = (0.1, 0.05, 0.01)
 _COLUMNS = ["model", "term", "index", "estimate", "se", "pvalue", "constancy_pvalue"]
@@ -122,6 +123,9 @@ class Comparison:
 
         The parameters are those of a fit's ``plot``, with one kind of `band` at most.
         """
+        from svcmstats.reporting.curve_plot import Look
+        from svcmstats.reporting.overlay import overlay
+
         frame = self.to_frame() if terms is None else self._frame
         labels = self._labels | dict(labels or {})
         look = Look(original_scale, labels, legend, ax, ncols, figsize, distribution)
@@ -162,8 +166,8 @@ class Comparison:
             column = 1 + list(self.results).index(each.model)
             marks = "*" * self._stars * sum(each.pvalue < level for level in STARS)
             centred = each.index and np.isnan(each.estimate)
-            estimate = number(each.estimate, spec, "{}" + marks)
-            rows[0][column] = "centred" if centred else estimate
+            cell = number(each.estimate, spec, "{}" + marks)
+            rows[0][column] = "centred" if centred else cell
             rows[1][column] = "" if centred else number(each.se, spec, "({})")
             if each.index:
                 rows[2][column] = number(each.constancy_pvalue, ".3f", "[{}]")
@@ -173,6 +177,27 @@ class Comparison:
         if isinstance(value, float | np.floating):
             return number(float(value), _precision([value], [value], self._digits))
         return "" if value is None else str(value)
+
+
+def plot_quantiles(
+    state: Fitted, quantiles: Sequence[float], terms: Terms, **options: Any
+) -> Figure:
+    """Refit at each quantile, and overlay the curves."""
+    from svcmstats.reporting.curve_plot import choose_curves
+
+    if state.quantile is None:
+        raise OptionError("plot_quantiles needs a model that was built with quantile=.")
+    if np.ndim(quantiles) != 1 or not len(quantiles):
+        raise OptionError("quantiles must be a list, such as [0.1, 0.5, 0.9].")
+    choose_curves(state.design, terms)
+    fits = {}
+    for outcome in [Outcome.read(None, each) for each in quantiles]:
+        fit = state
+        if outcome.quantile != state.quantile:
+            source, assumed = state.problem.source, state.problem.assumed
+            fit = estimate(Problem.checked(source, assumed, outcome), state.options)
+        fits[f"Quantile {outcome.quantile:g}"] = fit
+    return Comparison(fits, fits, None, {}, 3, True, {}).plot(terms, **options)
 
 
 def as_names(names: Sequence[str]) -> list[str]:
@@ -192,10 +217,8 @@ def _estimates(fit: Any) -> list[list[Any]]:
     """Return a row of `_COLUMNS`, less the first, for each coefficient of a fit."""
     rows = []
     if isinstance(fit, Fitted):
-        design, averages = fit.design, average_effects(fit)
-        values = averages[["estimate", "se", "pvalue"]].assign(
-            p=curve_tests(fit).pvalue
-        )
+        design, averages = fit.design, average_effects(fit)[_COLUMNS[3:6]]
+        values = averages.assign(p=curve_tests(fit).pvalue)
         for curve, row in zip(design.curves, values.to_numpy(), strict=True):
             if curve.centred:  # Its average is zero by construction.
                 row = [np.nan, np.nan, np.nan, row[3]]
@@ -206,9 +229,8 @@ def _estimates(fit: Any) -> list[list[Any]]:
     elif np.ndim(fit.params) != 1:
         raise OptionError("compare takes models with one equation.")
     else:
-        names = (
-            fit.params.index if hasattr(fit.params, "index") else fit.model.exog_names
-        )
+        labelled = hasattr(fit.params, "index")
+        names = fit.params.index if labelled else fit.model.exog_names
         columns = fit.params, fit.bse, fit.pvalues
     for name, *row in zip(names, *columns, strict=True):
         # statsmodels' add_constant gives the intercept another name.

@@ -1,12 +1,12 @@
-"""The plot of the varying coefficients."""
+"""The plots of the varying coefficients and of their marginal effects."""
 
-from __future__ import annotations
-
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from svcmstats._types import Bools, Floats, Terms
 from svcmstats.core.progress import working
@@ -18,15 +18,20 @@ from svcmstats.fitting.state import Fitted
 from svcmstats.fitting.strength import WEAK, weak_stretches
 from svcmstats.inference.bands import default_grid
 from svcmstats.inference.effects import constant_estimands
-from svcmstats.reporting.cells import readable
+from svcmstats.reporting.canvas import (
+    DASHES,
+    MARKERS,
+    Canvas,
+    colour,
+    ink,
+    set_view,
+    tint,
+    view,
+)
+from svcmstats.reporting.cells import Labels, readable
+from svcmstats.reporting.index_axis import IndexAxis, Scale
 from svcmstats.tidy.curves import curves
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from svcmstats.reporting.canvas import Canvas
-    from svcmstats.reporting.index_axis import IndexAxis
+from svcmstats.tidy.marginal import choose_columns, leading_curve, marginal_effects
 
 BANDS = {
     "both": ("simultaneous", "pointwise"),
@@ -34,14 +39,13 @@ BANDS = {
     "simultaneous": ("simultaneous",),
     "none": (),
 }
-Scale = bool | Callable[[Floats], Floats]
 
 
 class Look(NamedTuple):
     """The options that all plots of a fit share."""
 
     original_scale: Scale = False
-    labels: Mapping[str, str] | None = None
+    labels: Labels = None
     legend: bool = True
     ax: Any = None
     ncols: int | None = None
@@ -50,16 +54,12 @@ class Look(NamedTuple):
 
     def page(self, panels: int) -> Canvas:
         """Lay out so many panels."""
-        from svcmstats.reporting.canvas import Canvas
-
-        return Canvas.make(panels, self.ax, self.ncols, self.figsize)
+        return Canvas(panels, self.ax, self.ncols, self.figsize)
 
     def axis(self, state: Fitted, index: int) -> IndexAxis:
         """Return the horizontal axis of an index."""
-        from svcmstats.reporting.index_axis import IndexAxis
-
         along, spread = state.design.indices[index], state.fit.rows.spreads[index]
-        return IndexAxis.make(along, spread, self.original_scale, self.labels)
+        return IndexAxis(along, spread, self.original_scale, self.labels)
 
 
 @working("Plotting")
@@ -74,8 +74,6 @@ def plot(
     constant: bool = True,
 ) -> Figure:
     """Draw each curve in a panel, with its bands."""
-    from svcmstats.reporting import canvas
-
     kinds = read_band(band, alpha)
     chosen = choose_curves(state.design, terms)
     axes = [index_axis(state, c, look) for c in chosen]
@@ -89,19 +87,49 @@ def plot(
     ]
     constants = constant_estimates(state) if constant and not deriv else {}
     page = look.page(len(chosen))
-    for panel, position, axis, found in zip(
-        page.axes, chosen, axes, tables, strict=True
-    ):
+    for i, panel in enumerate(page.axes):
+        position, axis, found = chosen[i], axes[i], tables[i]
         curve, points = state.design.curves[position], axis.discrete and at is None
         low, high = draw_estimate(page, panel, found, kinds, alpha, points)
         if curve.regressor in constants and not curve.centred:
             level = constants[curve.regressor]
-            line = panel.axhline(level, color=canvas.ink(), linestyle="--", linewidth=1)
+            line = panel.axhline(level, color=ink(), linestyle="--", linewidth=1)
             page.note("Constant estimate", line)
             low, high = min(low, level), max(high, level)
-        canvas.set_view(panel, low, high, look.distribution)
+        set_view(panel, low, high, look.distribution)
         page.set_ylabel(panel, curve_title(curve, look.labels, deriv))
         finish_panel(page, panel, state, position, axis, found[0].x, look.distribution)
+    return page.finish(look.legend)
+
+
+def plot_marginal_effects(
+    state: Fitted,
+    look: Look,
+    terms: Terms = None,
+    band: str | None = "both",
+    alpha: float = 0.05,
+    dummy: bool = False,
+) -> Figure:
+    """Draw each marginal effect in a panel, with its bands."""
+    kinds, design = read_band(band, alpha), state.design
+    names = [*(curve.regressor for curve in design.curves), *design.constants]
+    panels = []
+    for column in choose_columns(state, terms):
+        curve = leading_curve(state, column)
+        axis = index_axis(state, curve, look)
+        grid, tables = curve_table(state, curve, axis), []
+        label, blank = design.labels[column], grid.estimate.isna().to_numpy()
+        for kind in kinds or ["pointwise"]:
+            table = marginal_effects(state, label, grid["at"], alpha, kind, dummy)
+            table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
+            tables.append(table.assign(x=grid.x.to_numpy()))
+        panels.append((names[column], curve, axis, tables))
+    page = look.page(len(panels))
+    for panel, (name, curve, axis, tables) in zip(page.axes, panels, strict=True):
+        view = draw_estimate(page, panel, tables, kinds, alpha, axis.discrete)
+        set_view(panel, *view, look.distribution)
+        page.set_ylabel(panel, f"Marginal effect of {readable(name, look.labels)}")
+        finish_panel(page, panel, state, curve, axis, tables[0].x, look.distribution)
     return page.finish(look.legend)
 
 
@@ -128,7 +156,7 @@ def index_axis(state: Fitted, curve: int, look: Look) -> IndexAxis:
 
 def curve_table(
     state: Fitted, curve: int, axis: IndexAxis, at: Any = None, **options: Any
-) -> pd.DataFrame:
+) -> DataFrame:
     """Return a curve's tidy table in order, with its positions on the axis as ``x``.
 
     Unless `at` asks for them, the values inside a gap in the index are left blank.
@@ -146,7 +174,7 @@ def curve_table(
     return table.assign(x=axis.place(table["at"])).sort_values("x")
 
 
-def curve_title(curve: Curve, labels: Mapping[str, str] | None, deriv: int = 0) -> str:
+def curve_title(curve: Curve, labels: Labels, deriv: int = 0) -> str:
     """Say in words what a curve is."""
     name = readable(curve.regressor, labels)
     title = name if curve.term == "Intercept" else f"Coefficient on {name}"
@@ -164,14 +192,12 @@ def constant_estimates(state: Fitted) -> dict[str, float]:
 def draw_estimate(
     page: Canvas,
     ax: Axes,
-    tables: Sequence[pd.DataFrame],
+    tables: Sequence[DataFrame],
     kinds: Sequence[str],
     alpha: float,
     points: bool,
 ) -> tuple[float, float]:
     """Draw an estimate with a table for each kind of band; return limits to view."""
-    from svcmstats.reporting.canvas import view
-
     page.note("Estimate", draw_line(ax, tables[0], 0, points))
     for kind, table in reversed(list(zip(kinds, tables, strict=False))):
         outer = kind == "simultaneous" and len(kinds) > 1
@@ -181,10 +207,8 @@ def draw_estimate(
     return view(lines, *limits)
 
 
-def draw_line(ax: Axes, table: pd.DataFrame, style: int, points: bool) -> Any:
+def draw_line(ax: Axes, table: DataFrame, style: int, points: bool) -> Any:
     """Draw a table's estimates in the numbered style, as a line or as points."""
-    from svcmstats.reporting.canvas import DASHES, MARKERS, colour
-
     x, y = table.x.to_numpy(), table.estimate.to_numpy()
     look: dict[str, Any] = {"linestyle": DASHES[style % len(DASHES)]}
     marker = MARKERS[style % len(MARKERS)]
@@ -197,7 +221,7 @@ def draw_line(ax: Axes, table: pd.DataFrame, style: int, points: bool) -> Any:
 
 def draw_band(
     ax: Axes,
-    table: pd.DataFrame,
+    table: DataFrame,
     points: bool,
     outer: bool = False,
     style: int | None = None,
@@ -207,8 +231,6 @@ def draw_band(
     A band is opaque and lies under the grid, so that it prints the same in every
     format. Those that are given a `style` may overlap, and are translucent.
     """
-    from svcmstats.reporting.canvas import colour, tint
-
     limits = table[["x", "lower", "upper"]].to_numpy().T
     if points:
         if outer or style is not None:
@@ -222,7 +244,7 @@ def draw_band(
     return ax.fill_between(*limits, color=tint(ax, colour(), shade), lw=0, zorder=depth)
 
 
-def _isolated(table: pd.DataFrame) -> Bools:
+def _isolated(table: DataFrame) -> Bools:
     """Find the values that have no neighbour, which lines and areas cannot show."""
     blank = np.isnan([np.nan, *table.estimate, np.nan])
     return blank[:-2] & ~blank[1:-1] & blank[2:]

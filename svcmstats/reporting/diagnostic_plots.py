@@ -1,26 +1,20 @@
 """Plots that check a fit's residuals and its smoothing."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import numpy as np
+from matplotlib import ticker
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from scipy import special
 
 from svcmstats._types import Floats, Ints, Terms
+from svcmstats.core.groups import Groups
 from svcmstats.fitting.state import Fitted
-from svcmstats.reporting import curve_plot
+from svcmstats.reporting import canvas, curve_plot
+from svcmstats.reporting.canvas import Canvas
 from svcmstats.reporting.cells import readable
 from svcmstats.reporting.curve_plot import Look
 from svcmstats.reporting.sensitivity import criterion_profile, neighbours
 from svcmstats.tidy.measures import Measures
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-    from svcmstats.core.groups import Groups
-    from svcmstats.reporting.canvas import Canvas
 
 # Past this many rows a scatter shows an even sample, and the most extreme rows.
 MOST_POINTS, EXTREMES = 3000, 50
@@ -29,8 +23,6 @@ _RESIDUAL = "Standardised residual"
 
 def plot_diagnostics(state: Fitted, look: Look) -> Figure:
     """Draw the standardised residuals against whatever might explain them."""
-    from svcmstats.reporting import canvas
-
     fit, errors, measures = state.fit, state.sandwich.errors, Measures(state)
     has_lags = errors.maxlags is not None
     variances = fit.scale * (1 - fit.leverage).clip(1e-8)
@@ -42,10 +34,8 @@ def plot_diagnostics(state: Fitted, look: Look) -> Figure:
         residuals = (quantile - (residuals < 0)) / np.sqrt(quantile * (1 - quantile))
     has_sizes, is_normal = quantile is None, state.problem.outcome.is_linear
     fitted = measures.fittedvalues.to_numpy()[fit.rows.order]
-    shown, thinned = (
-        _sample(np.abs(residuals), fit.leverage),
-        measures.nobs > MOST_POINTS,
-    )
+    shown = _sample(np.abs(residuals), fit.leverage)
+    thinned = measures.nobs > MOST_POINTS
     axes = [look.axis(state, i) for i in range(len(state.design.indices))]
     page = look.page(2 + has_sizes + is_normal + len(axes) + has_lags)
     panels = iter(page.axes)
@@ -94,8 +84,6 @@ def plot_diagnostics(state: Fitted, look: Look) -> Figure:
 
 def plot_smoothing(state: Fitted, look: Look, terms: Terms = None) -> Figure:
     """Draw the criterion, and the curves at half and twice the smoothing."""
-    from svcmstats.reporting import canvas
-
     chosen = curve_plot.choose_curves(state.design, terms)
     axes = [curve_plot.index_axis(state, c, look) for c in chosen]
     profile, fits = criterion_profile(state), {"As fitted": state} | neighbours(state)
@@ -153,18 +141,13 @@ def _binned_means(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
     counts = np.bincount(codes)
     means = np.bincount(codes, y) / counts
     variances = np.bincount(codes, (y - means[codes]) ** 2) / (counts - 1).clip(1)
-    return (
-        ordered[counts.cumsum() - (counts + 1) // 2],
-        means,
-        np.sqrt(variances / counts),
-    )
+    medians = ordered[counts.cumsum() - (counts + 1) // 2]
+    return medians, means, np.sqrt(variances / counts)
 
 
 def _draw_means(page: Canvas, ax: Axes, x: Floats, means: Floats, se: Floats) -> None:
-    from svcmstats.reporting.canvas import colour
-
     bars = ax.errorbar(
-        x, means, 2 * se, fmt="s-", ms=3, color=colour(), lw=1.2, zorder=3
+        x, means, 2 * se, fmt="s-", ms=3, color=canvas.colour(), lw=1.2, zorder=3
     )
     page.note("Mean in a bin \N{PLUS-MINUS SIGN} 2 s.e.", bars)
 
@@ -173,10 +156,6 @@ def _draw_autocorrelation(
     ax: Axes, time: Groups, residuals: Floats, maxlags: int | None
 ) -> None:
     """Draw the correlations of each period's mean residual with earlier ones."""
-    from matplotlib import ticker
-
-    from svcmstats.reporting import canvas
-
     series = np.bincount(time.codes, residuals) / np.bincount(time.codes)
     series -= series.mean()
     lags = np.arange(1, min(np.clip(2 * (maxlags or 0), 20, 60), time.count - 1) + 1)

@@ -3,8 +3,6 @@
 This module loads statsmodels, so import it inside the function that needs it.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any

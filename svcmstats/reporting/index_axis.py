@@ -1,15 +1,9 @@
-"""An index as the horizontal axis of a panel.
-
-This module loads matplotlib, so import it inside the function that needs it.
-"""
-
-from __future__ import annotations
+"""An index as the horizontal axis of a panel."""
 
 import ast
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -22,9 +16,10 @@ from svcmstats.core.spread import Spread
 from svcmstats.design import Index
 from svcmstats.exceptions import OptionError
 from svcmstats.reporting import canvas
-from svcmstats.reporting.cells import readable
+from svcmstats.reporting.cells import Labels, readable
 
 Inverse = Callable[[Floats], Floats]
+Scale = bool | Inverse
 
 # An index with no more values than this is drawn as points; with no more than BINS,
 # its distribution has a bar for each value.
@@ -39,52 +34,45 @@ _INVERSES: dict[str, Inverse] = {
     "exp": np.log,
     "arcsinh": np.sinh,
 }
+# The first and last bins hold the rows on their outer edges.
+_NUDGE = np.append(np.full(BINS, -1e-12), 1e-12)
 _UNITS = {"days": 1.0, "hours": 24.0, "minutes": 1440.0, "seconds": 86400.0}
 
 
-@dataclass(frozen=True)
 class IndexAxis:
     """The map from an index's values to positions on an axis, and the axis's label."""
 
-    index: Index
-    spread: Spread
-    label: str
-    convert: Inverse = np.asarray
-
-    @classmethod
-    def make(
-        cls,
-        index: Index,
-        spread: Spread,
-        original_scale: bool | Inverse = False,
-        labels: Mapping[str, str] | None = None,
-    ) -> IndexAxis:
+    def __init__(
+        self, index: Index, spread: Spread, original_scale: Scale, labels: Labels
+    ) -> None:
         """Choose the units; `original_scale` undoes the formula's transform."""
-        label = readable(index.name, labels)
+        self.index, self.spread = index, spread
+        self.label = readable(index.name, labels)
+        self.convert: Inverse = np.asarray
         if callable(original_scale) and index.kind != "numeric":
             raise OptionError(
                 f"original_scale cannot transform {index.name}, which is no number."
             )
         if index.kind == "timedelta":
             unit = next((u for u in _UNITS if index.span * _UNITS[u] > 3), "seconds")
-            return cls(index, spread, f"{label} ({unit})", lambda d: d * _UNITS[unit])
-        if not original_scale or index.kind != "numeric":
-            return cls(index, spread, label)
-        function, argument = _outer_call(index.name)
-        if callable(original_scale):
+            self.label += f" ({unit})"
+            self.convert = lambda days: days * _UNITS[unit]
+        elif callable(original_scale):
             # The user's function leads back to the column inside, if there is one.
             inside = re.findall(r"Q\(.*?\)|\b[^\W\d]\w*\b(?![(.])", index.name)
             if len(set(inside)) == 1 and index.name not in (labels or {}):
-                label = readable(inside[0], labels)
-            return cls(index, spread, label, original_scale)
-        if not function:
-            return cls(index, spread, label)
-        if function not in _INVERSES:
-            raise OptionError(
-                f"original_scale=True can undo {', '.join(_INVERSES)}, but not "
-                f"{index.name}. Pass the inverse function as original_scale."
-            )
-        return cls(index, spread, readable(argument, labels), _INVERSES[function])
+                self.label = readable(inside[0], labels)
+            self.convert = original_scale
+        elif original_scale and index.kind == "numeric":
+            function, argument = _outer_call(index.name)
+            if function in _INVERSES:
+                self.label = readable(argument, labels)
+                self.convert = _INVERSES[function]
+            elif function:
+                raise OptionError(
+                    f"original_scale=True can undo {', '.join(_INVERSES)}, but not "
+                    f"{index.name}. Pass the inverse function as original_scale."
+                )
 
     @property
     def discrete(self) -> bool:
@@ -163,7 +151,3 @@ def _outer_call(code: str) -> tuple[str, str]:
             if function != "Q":
                 return function, ast.unparse(call.args[0])
     return "", code
-
-
-# The first and last bins hold the rows on their outer edges.
-_NUDGE = np.append(np.full(BINS, -1e-12), 1e-12)

@@ -1,21 +1,17 @@
 """The curves of several fits in the same panels."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from svcmstats._types import Terms
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.state import Fitted
-from svcmstats.reporting import curve_plot
+from svcmstats.reporting import canvas, curve_plot
 from svcmstats.reporting.curve_plot import Look
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def overlay(
@@ -27,37 +23,28 @@ def overlay(
     look: Look,
 ) -> Figure:
     """Draw a panel for each curve that any fit has; see `Comparison.plot`."""
-    from svcmstats.reporting import canvas
-
     kinds = curve_plot.read_band(band, alpha)
     if len(kinds) > 1:
         raise OptionError("An overlay takes band='pointwise', 'simultaneous' or None.")
     options = {"alpha": alpha, "band": kinds[0] if kinds else "pointwise"}
     panels = []
     for owners in _curves(results, set(estimates.term), terms):
-        axes = {
-            name: curve_plot.index_axis(results[name], curve, look)
-            for name, curve in owners.items()
-        }
-        tables = {
-            name: curve_plot.curve_table(results[name], curve, axes[name], **options)
-            for name, curve in owners.items()
-        }
+        axes, tables = {}, {}
+        for name, own in owners.items():
+            axis = axes[name] = curve_plot.index_axis(results[name], own, look)
+            tables[name] = curve_plot.curve_table(results[name], own, axis, **options)
         first = next(iter(owners))
         panels.append((results[first], owners[first], axes[first], tables))
 
-    page = look.page(len(panels))
+    page, constants = look.page(len(panels)), estimates[estimates["index"] == ""]
     page.entries = dict.fromkeys(results)  # the legend keeps the table's order
     for ax, (fit, position, axis, tables) in zip(page.axes, panels, strict=True):
         curve = fit.design.curves[position]
         views: list[float] = []
         shown = np.concatenate([table.x for table in tables.values()])
-        level = estimates[
-            (estimates.term == curve.regressor) & (estimates["index"] == "")
-        ]
-        levels = (
-            {} if curve.centred else dict(zip(level.model, level.estimate, strict=True))
-        )
+        span = [shown.min(), shown.max()]
+        level = constants[(constants.term == curve.regressor) & (not curve.centred)]
+        levels = dict(zip(level.model, level.estimate, strict=True))
         # Fits with curves take the first styles, so that a solid line is a curve.
         styles = sorted(results, key=lambda n: not any(n in p[3] for p in panels))
         for style, name in enumerate(styles):
@@ -72,9 +59,7 @@ def overlay(
                 limits = table[["lower", "upper"] if kinds else ["estimate"] * 2]
                 views += canvas.view(table.estimate.to_numpy(), *limits.to_numpy().T)
             elif name in levels:
-                ends = pd.DataFrame(
-                    {"x": [shown.min(), shown.max()], "estimate": levels[name]}
-                )
+                ends = pd.DataFrame({"x": span, "estimate": levels[name]})
                 handle = curve_plot.draw_line(ax, ends, style, False)
                 views.append(levels[name])
             else:

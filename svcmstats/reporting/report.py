@@ -1,7 +1,5 @@
 """A fit as one self-contained HTML page."""
 
-from __future__ import annotations
-
 import io
 from base64 import b64encode
 from collections.abc import Callable
@@ -11,6 +9,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
+import matplotlib as mpl
 import numpy as np
 
 from svcmstats.core.progress import working
@@ -18,10 +17,10 @@ from svcmstats.exceptions import OptionError
 from svcmstats.fitting.options import check_alpha
 from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import summary
+from svcmstats.reporting.canvas import sheet
 from svcmstats.reporting.cells import number, printable
-from svcmstats.reporting.curve_plot import Look, plot
+from svcmstats.reporting.curve_plot import Look, plot, plot_marginal_effects
 from svcmstats.reporting.diagnostic_plots import plot_diagnostics, plot_smoothing
-from svcmstats.reporting.model_plots import plot_marginal_effects
 from svcmstats.reporting.tables import Facts, Grid, html_text
 from svcmstats.selection.diagnostics import bic_table
 from svcmstats.tidy.curves import average_effects
@@ -73,12 +72,8 @@ def report(
             _table(_averages(state, alpha)),
         ]
         if state.family and any(np.ptp(x) for x in (*state.design.x, *state.design.z)):
-            caption = (
-                "Effects on the mean response, averaged over the rows at each point."
-            )
-            sections["Curves"].append(
-                figure(plot_marginal_effects, caption, alpha=alpha)
-            )
+            text = "Effects on the mean response, averaged over the rows at each point."
+            sections["Curves"].append(figure(plot_marginal_effects, text, alpha=alpha))
         evidence, reading = summary.evidence_table(state)
         sections["Selection"] = [_table(evidence), _notes(reading), *_partitions(state)]
         caption = (
@@ -136,10 +131,6 @@ def _notes(notes: list[str]) -> str:
 def _figure(
     state: Fitted, look: Look, draw: Callable[..., Any], caption: str, **options: Any
 ) -> str:
-    import matplotlib as mpl
-
-    from svcmstats.reporting.canvas import sheet
-
     image = io.BytesIO()
     # With no date and a fixed salt, the same fit gives the same file.
     with mpl.rc_context({"svg.hashsalt": "svcmstats"}):

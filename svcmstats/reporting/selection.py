@@ -12,7 +12,6 @@ from svcmstats.reporting.cells import number
 from svcmstats.reporting.tables import Facts, Grid
 from svcmstats.selection.choice import Choice
 from svcmstats.selection.diagnostics import formula_with
-from svcmstats.tidy.selection import verdicts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -78,7 +77,7 @@ def _facts(choice: Choice) -> Facts:
 
 
 def _terms_table(choice: Choice) -> Grid:
-    terms, header, align = verdicts(choice), ["", "margin"], "lrl"
+    terms, header, align = choice.verdicts(), ["", "margin"], "lrl"
     rows = [[name, number(x, ".4f")] for name, x in terms["margin"].items()]
     if choice.evidence is not None:
         header, align = ["", "log BF", "evidence", "design effect"], "lrlrl"
@@ -126,24 +125,21 @@ def _notes(choice: Choice) -> list[str]:
 
 def plot(choice: Choice, ax: Any, figsize: tuple[float, float] | None) -> Figure:
     """Draw the evidence for each term."""
-    from matplotlib.ticker import FuncFormatter
-
     from svcmstats.reporting import canvas
 
-    terms, robust = verdicts(choice), choice.evidence is not None
+    terms, robust = choice.verdicts(), choice.evidence is not None
     values = terms["evidence" if robust else "margin"].to_numpy()
     labels = [canvas.text(cells.readable(name), 28) for name in terms.index]
     if ax is None and figsize is None:
         lines = 1 + max(label.count("\n") for label in labels)
         figsize = 5.8, 1.4 + len(labels) * (0.12 + 0.16 * lines)
-    sheet = canvas.Canvas.make(1, ax, None, figsize)
+    sheet = canvas.Canvas(1, ax, None, figsize)
     panel, line = sheet.axes[0], choice.evidence.threshold if choice.evidence else 0.0
+    grey = canvas.tint(panel, canvas.ink(), 0.55)
     for varies, label in ((True, "Varies"), (False, "Constant")):
         places = np.flatnonzero(terms["varies"] == varies)
         if len(places):
-            shade = (
-                canvas.colour() if varies else canvas.tint(panel, canvas.ink(), 0.55)
-            )
+            shade = canvas.colour() if varies else grey
             face = shade if varies else canvas.tint(panel, shade, 0)
             panel.hlines(places, line, values[places], color=shade)
             dots = panel.plot(values[places], places, "o", color=shade, mfc=face)
@@ -157,9 +153,8 @@ def plot(choice: Choice, ax: Any, figsize: tuple[float, float] | None) -> Figure
     near = 10.0 if robust else 10 ** np.ceil(np.log10(np.abs(values).min() + 1e-6))
     if np.abs(values).max() > 4 * near:
         panel.set_xscale("symlog", linthresh=near)
-        panel.xaxis.set_major_formatter(
-            FuncFormatter(lambda x, _: f"{x:g}".replace("-", "\N{MINUS SIGN}"))
-        )
+        minus = "\N{MINUS SIGN}"
+        panel.xaxis.set_major_formatter(lambda x, _: f"{x:g}".replace("-", minus))
         panel.autoscale(axis="x")
         title += f", log scale beyond {near:g}"
     panel.set_xlabel(canvas.text(title, 60))

@@ -77,10 +77,9 @@ def model_facts(state: Fitted) -> list[Fact]:
         ]
     if design.curves:
         facts.append(("Smoothing", fit.search.criterion))
-    if len(design.indices) == 1:
-        facts.append(("Index", design.indices[0].name))
-    elif design.indices:
-        facts.append(("Indices", ", ".join(index.name for index in design.indices)))
+    if design.indices:
+        label = "Index" if len(design.indices) == 1 else "Indices"
+        facts.append((label, ", ".join(index.name for index in design.indices)))
     if design.is_weighted:
         facts.append(("Weighted", "yes"))
     facts.append(("Covariance Type", state.sandwich.errors.kind))
@@ -99,17 +98,15 @@ def _keyword_facts(state: Fitted) -> list[Fact]:
             (outcome.link, outcome.link_parameter),
         ]
     )
-    offset = state.problem.source.extras.offset
+    extras = state.problem.source.extras
     facts = {
         "Family": family,
         "Link": link,
         "Quantile": outcome.quantile and f"{outcome.quantile:g}",
-        "Offset": "yes" if offset == GIVEN_OFFSET else offset,
+        "Offset": "yes" if extras.offset == GIVEN_OFFSET else extras.offset,
         "Fixed Effects": ", ".join(each.name for each in design.absorbed),
         "Endogenous": ", ".join(design.endogenous),
-        "Instruments": ", ".join(
-            t.name for t in state.problem.source.extras.instruments
-        ),
+        "Instruments": ", ".join(term.name for term in extras.instruments),
     }
     return [(label, str(value)) for label, value in facts.items() if value]
 
@@ -185,14 +182,9 @@ def constants_table(
     values = [each.tolist() for each in constants.estimates(state).values()]
     values += constants.conf_int(state, alpha).values.T.tolist()
     specs = None, None, ".3f", ".3f", None, None
-    rows = [
-        [name, *map(number, row, specs)]
-        for name, *row in zip(
-            map(str, state.design.constants if names is None else names),
-            *values,
-            strict=True,
-        )
-    ]
+    names = state.design.constants if names is None else names
+    table = zip(names, *values, strict=True)
+    rows = [[str(name), *map(number, row, specs)] for name, *row in table]
     header = ["", "coef", "std err", "t", "P>|t|", *limit_headings(alpha)]
     return Grid(header, rows, "Constant coefficients")
 
@@ -215,28 +207,19 @@ def evidence_table(state: Fitted) -> tuple[Grid, list[str]]:
     """Tabulate three answers to whether each curve varies, with how to read them."""
     tests = curve_tests(state)
     found = diagnostics.diagnose(state, tests)
+    has_bic = not all(map(math.isnan, found.bic_change))
     design, rows = state.design, []
     for i, (statistic, _, pvalue) in enumerate(tests.to_numpy().tolist()):
-        curve, change, evidence = (
-            design.curves[i],
-            found.bic_change[i],
-            found.evidence[i],
-        )
-        rows.append(
-            [
-                curve.regressor if len(design.indices) == 1 else curve.label,
-                number(statistic, ".2f"),
-                number(pvalue, ".3f"),
-                number(change, ".3f"),
-                "" if math.isnan(change) else _verdict(found.bic_varies[i]),
-                number(evidence, ".1f"),
-                diagnostics.strength(evidence),
-                _verdict(found.varies[i]),
-            ]
-        )
-    header = ["", "F", "P>F", "dBIC", "by BIC", "log BF", "evidence", "verdict"]
+        curve, change, factor = design.curves[i], found.bic_change[i], found.evidence[i]
+        label = curve.regressor if len(design.indices) == 1 else curve.label
+        wald = number(statistic, ".2f"), number(pvalue, ".3f")
+        by_bic = "" if math.isnan(change) else _verdict(found.bic_varies[i])
+        bic = (number(change, ".3f"), by_bic) if has_bic else ()
+        bayes = number(factor, ".1f"), diagnostics.strength(factor)
+        rows.append([label, *wald, *bic, *bayes, _verdict(found.varies[i])])
+    header = ["", "F", "P>F", *["dBIC", "by BIC"] * has_bic]
+    header += ["log BF", "evidence", "verdict"]
     notes = ["F is the Wald test that the curve is constant."]
-    has_bic = not all(map(math.isnan, found.bic_change))
     if has_bic:
         notes[0] += (
             " dBIC is what making it constant adds to Noh and Van Keilegom's BIC. In "
@@ -251,8 +234,6 @@ def evidence_table(state: Fitted) -> tuple[Grid, list[str]]:
     if found.formula and not all(found.varies):
         notes.append(f"Suggested model: {found.formula}")
     align = "lrrrlrl" if has_bic else "lrrrl"
-    if not has_bic:
-        header, *rows = ([*row[:3], *row[5:]] for row in [header, *rows])
     return Grid(header, rows, "Does each coefficient vary?", align), notes
 
 

@@ -18,6 +18,7 @@ from svcmstats.reporting import cells
 from svcmstats.reporting.cells import printable, width, wrap
 
 WIDTH = 80
+_HALF = WIDTH // 2 - 2
 # Text columns are wrapped no narrower than this; past it a table continues below.
 NARROWEST = 14
 # About how many characters fill a line of a LaTeX article, in small type.
@@ -60,12 +61,10 @@ class Grid:
         widths = _squeeze(natural, WIDTH)
         if (excess := _total(widths) - WIDTH) > 0:
             return "\n\n".join(part.as_text() for part in self._halves())
-        spare, gaps = -excess * self.fill, max(len(widths) - 1, 1)
-        gap = " " * (
-            2 + min(spare // gaps, 5) if self.fill else 2 + min(-excess // gaps, 1)
-        )
+        gaps = max(len(widths) - 1, 1)
+        gap = " " * (2 + min(-excess // gaps, 5 if self.fill else 1))
         if self.fill:
-            widths[0] += spare - (len(gap) - 2) * (len(widths) - 1)
+            widths[0] += -excess - (len(gap) - 2) * (len(widths) - 1)
         total, sides = sum(widths) + len(gap) * (len(widths) - 1), self._sides
         lines = [*_centred(self.title, total), "=" * total]
         for position, row in enumerate(data):
@@ -92,13 +91,11 @@ class Grid:
         """Return a ``tabular`` that needs only the booktabs package."""
         natural = [max(map(width, column)) for column in zip(*self.data, strict=True)]
         widths = _squeeze(natural, LATEX_WIDTH)
-        lines = []
+        lines, sides = [], self._sides
         for position, row in enumerate(self.data):
             if position == 1 or position - 1 in self.rules:
                 lines.append(r"\midrule")
-            lines.append(
-                " & ".join(map(_latex_cell, row, widths, self._sides)) + r" \\"
-            )
+            lines.append(" & ".join(map(_latex_cell, row, widths, sides)) + r" \\")
         tight = _total(widths) > LATEX_WIDTH - 10
         return _latex_table(self.title, self._sides, lines, center, tight)
 
@@ -111,14 +108,10 @@ class Grid:
         rows = [[cells.markdown(cell) for cell in row] for row in self.data]
         widths = [max(3, *map(width, column)) for column in zip(*rows, strict=True)]
         marks = {"l": ":{}-", "c": ":{}:", "r": "-{}:"}
-        rule = [
-            marks[s].format("-" * (w - 2))
-            for s, w in zip(self._sides, widths, strict=True)
-        ]
-        lines = (
-            "| " + " | ".join(map(_pad, row, widths, self._sides)) + " |"
-            for row in [rows[0], rule, *rows[1:]]
-        )
+        sides = self._sides
+        rule = [marks[s].format("-" * (widths[i] - 2)) for i, s in enumerate(sides)]
+        rows.insert(1, rule)
+        lines = (f"| {' | '.join(map(_pad, row, widths, sides))} |" for row in rows)
         title = f"**{cells.markdown(self.title)}**\n\n" if self.title else ""
         return title + "\n".join(lines)
 
@@ -221,9 +214,6 @@ class Facts:
                 (column if width("".join(fact)) < room else long).append(fact)
         pairs = zip_longest(*columns, fillvalue=("", ""))
         return [[*left, *right] for left, right in pairs], long
-
-
-_HALF = WIDTH // 2 - 2
 
 
 def write_csv(rows: Iterable[Row]) -> str:

@@ -1,15 +1,11 @@
 """Setting fits side by side."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from svcmstats.exceptions import (
-    OptionError,
-)
+from svcmstats.exceptions import OptionError
 from svcmstats.fitting.options import check_count
 from svcmstats.reporting.comparison import Comparison, as_names
 from svcmstats.results.results import unwrap
@@ -75,9 +71,8 @@ def compare(
                 f"Item {position} is a {type(fit).__name__}, not a fitted model. Pass "
                 "what .fit() returns, from svcmstats or statsmodels."
             )
-    names = (
-        [f"({i + 1})" for i in range(len(fits))] if names is None else as_names(names)
-    )
+    numbers = [f"({i + 1})" for i in range(len(fits))]
+    names = as_names(numbers if names is None else names)
     if not len(names) == len(set(names)) == len(fits):
         raise OptionError(f"names must hold {len(fits)} different names, one a fit.")
     for label, values in (extra or {}).items():

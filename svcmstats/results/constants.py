@@ -1,7 +1,5 @@
 """The results' constant coefficients."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import pandas as pd

@@ -9,15 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 from svcmstats._types import Terms
 from svcmstats.fitting.state import Fitted
-from svcmstats.reporting import curve_plot, diagnostic_plots, model_plots
-from svcmstats.reporting.curve_plot import Look, Scale
-from svcmstats.reporting.report import report
+from svcmstats.reporting.comparison import plot_quantiles
 from svcmstats.reporting.summary import summary
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from svcmstats.reporting.document import Summary
+    from svcmstats.reporting.index_axis import Scale
 
 
 class Figures:
@@ -113,10 +112,10 @@ class Figures:
         >>> figure.axes[1].get_ylabel(), figure.axes[1].get_xlabel()
         ('Coefficient on rooms', 'LSTAT')
         """
+        from svcmstats.reporting.curve_plot import Look, plot
+
         look = Look(original_scale, labels, legend, ax, ncols, figsize, distribution)
-        return curve_plot.plot(
-            self._state, look, terms, band, alpha, deriv, at, constant
-        )
+        return plot(self._state, look, terms, band, alpha, deriv, at, constant)
 
     def plot_diagnostics(
         self,
@@ -145,8 +144,10 @@ class Figures:
         >>> len(res.plot_diagnostics().axes)
         5
         """
+        from svcmstats.reporting.diagnostic_plots import Look, plot_diagnostics
+
         look = Look(original_scale, labels, legend, ax, ncols, figsize)
-        return diagnostic_plots.plot_diagnostics(self._state, look)
+        return plot_diagnostics(self._state, look)
 
     def plot_smoothing(
         self,
@@ -173,8 +174,10 @@ class Figures:
         >>> res.plot_smoothing("RM").axes[0].get_xlabel()
         'Multiple of every lambda'
         """
+        from svcmstats.reporting.diagnostic_plots import Look, plot_smoothing
+
         look = Look(original_scale, labels, legend, ax, ncols, figsize)
-        return diagnostic_plots.plot_smoothing(self._state, look, terms)
+        return plot_smoothing(self._state, look, terms)
 
     def plot_marginal_effects(
         self,
@@ -202,10 +205,10 @@ class Figures:
         >>> res.plot_marginal_effects().axes[0].get_ylabel()
         'Marginal effect of nearc4'
         """
+        from svcmstats.reporting.curve_plot import Look, plot_marginal_effects
+
         look = Look(original_scale, labels, legend, ax, ncols, figsize, distribution)
-        return model_plots.plot_marginal_effects(
-            self._state, look, terms, band, alpha, dummy
-        )
+        return plot_marginal_effects(self._state, look, terms, band, alpha, dummy)
 
     def plot_quantiles(
         self,
@@ -232,7 +235,7 @@ class Figures:
         >>> [t.get_text() for t in model.fit().plot_quantiles().legends[0].texts][:3]
         ['Quantile 0.1', 'Quantile 0.5', 'Quantile 0.9']
         """
-        return model_plots.plot_quantiles(self._state, quantiles, terms, **options)
+        return plot_quantiles(self._state, quantiles, terms, **options)
 
     def report(
         self,
@@ -270,4 +273,6 @@ class Figures:
         ...     res.report(f"{folder}/fit.html").name
         'fit.html'
         """
+        from svcmstats.reporting.report import Look, report
+
         return report(self._state, path, title, alpha, Look(original_scale, labels))

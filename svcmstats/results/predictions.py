@@ -1,7 +1,5 @@
 """The results' predictions and fixed effects."""
 
-from __future__ import annotations
-
 from functools import partial
 from typing import Any
 
@@ -9,8 +7,8 @@ import pandas as pd
 
 from svcmstats.fitting.state import Fitted
 from svcmstats.partitioned.passes import is_dask
-from svcmstats.tidy import prediction
 from svcmstats.tidy.fixed_effects import fixed_effects
+from svcmstats.tidy.prediction import Prediction, link_to_undo, predict, with_errors
 
 
 class Predictions:
@@ -48,13 +46,13 @@ class Predictions:
             NaN for a row with a missing value. Outside the index's range, coefficients
             are held at the nearest edge.
         """
-        link = prediction.link_to_undo(self._state, which)
+        link = link_to_undo(self._state, which)
         if new_data and is_dask(new_data[0]):
             # Workers get the results, which pickle without the data's unused columns.
             given = {"offset": offset, "effects": effects, "which": which}
             each = partial(Predictions.predict, self, **given)
             return new_data[0].map_partitions(each, meta=(None, float))
-        return prediction.predict(self._state, link, new_data, named, offset, effects)
+        return predict(self._state, link, new_data, named, offset, effects)
 
     def get_prediction(
         self,
@@ -63,16 +61,14 @@ class Predictions:
         effects: bool = True,
         which: str = "mean",
         **named: Any,
-    ) -> prediction.Prediction:
+    ) -> Prediction:
         """Predict with standard errors and intervals; the arguments are `predict`'s.
 
         A fixed effect adds the variance of a mean of its level's rows, taken as
         independent.
         """
-        link = prediction.link_to_undo(self._state, which)
-        return prediction.with_errors(
-            self._state, link, new_data, named, offset, effects
-        )
+        link = link_to_undo(self._state, which)
+        return with_errors(self._state, link, new_data, named, offset, effects)
 
     def fixed_effects(self, factor: str | None = None) -> pd.Series:
         """Return the effects of one absorbed factor, by level.

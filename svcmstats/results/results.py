@@ -13,18 +13,18 @@ from svcmstats.fitting.state import Fitted
 from svcmstats.results.constants import Constants
 from svcmstats.results.curves import Curves
 from svcmstats.results.figures import Figures
-from svcmstats.results.instruments import Instrumented
 from svcmstats.results.predictions import Predictions
 from svcmstats.selection.diagnostics import bic_table
 from svcmstats.storage import fits
 from svcmstats.storage.pickling import lean
 from svcmstats.tidy.measures import Measures
+from svcmstats.tidy.tests import first_stage
 
 if TYPE_CHECKING:
     from svcmstats.model import SVCM
 
 
-class SVCMResults(Measures, Constants, Curves, Predictions, Instrumented, Figures):
+class SVCMResults(Measures, Constants, Curves, Predictions, Figures):
     """The results of `SVCM.fit`, with statsmodels' names wherever it has one.
 
     ``params`` and the attributes that go with it describe the constant coefficients;
@@ -121,6 +121,46 @@ class SVCMResults(Measures, Constants, Curves, Predictions, Instrumented, Figure
         'x1'
         """
         return bic_table(self._state)
+
+    def first_stage(self, cuts: Any = None) -> pd.DataFrame:
+        """Return the strength of the instruments for each endogenous term, by range.
+
+        The statistic is the first-stage F of the excluded instruments, under the fit's
+        ``cov_type``. Below 10, estimates in that range are unreliable. A constant term
+        has one range, the whole sample.
+
+        Parameters
+        ----------
+        cuts : int or array_like, optional
+            A number of equally filled ranges of the index, or the values at which all
+            but the first range start. The default is three, and more in large samples.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``term, lower, upper, nobs, F, df, weak``.
+
+        References
+        ----------
+        Sanderson and Windmeijer (2016), Journal of Econometrics 190, 212-221.
+
+        Examples
+        --------
+        >>> import warnings
+        >>> import svcmstats as svcm
+        >>> model = svcm.from_formula(
+        ...     "lwage ~ vc(1 + educ, exper) + black + smsa + south",
+        ...     svcm.datasets.card.load(),
+        ...     endogenous="educ",
+        ...     instruments="nearc4",
+        ... )
+        >>> with warnings.catch_warnings(record=True):
+        ...     warnings.simplefilter("always")
+        ...     res = model.fit()
+        >>> res.first_stage(cuts=[7, 11]).nobs.tolist()
+        [939, 1165, 906]
+        """
+        return first_stage(self._state, cuts)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Save the fit, for `svcmstats.load` in this or any later release.

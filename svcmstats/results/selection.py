@@ -12,7 +12,6 @@ from svcmstats.reporting import selection as display
 from svcmstats.results.results import SVCMResults
 from svcmstats.selection.choice import Choice
 from svcmstats.selection.diagnostics import formula_with
-from svcmstats.tidy.selection import verdicts
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -67,7 +66,7 @@ class Selection:
         ``evidence``, its ``strength`` in words, and the ``design_effect``: the variance
         of the term's curve under ``cov_type``, relative to the classical one.
         """
-        return verdicts(self._choice)
+        return self._choice.verdicts()
 
     @property
     def threshold(self) -> float | None:
@@ -86,8 +85,9 @@ class Selection:
     def fit(self, method: str | None = None, **options: Any) -> SVCMResults:
         """Fit the chosen model, with the same rows, weights and covariance type.
 
-        The smoothing is chosen afresh. Errors and tests take the model as given: they
-        do not allow for its having been selected.
+        Whatever the criterion, the method is the spline unless the options say
+        otherwise, and the smoothing is chosen afresh. Errors and tests take the model
+        as given: they do not allow for its having been selected.
 
         Parameters
         ----------

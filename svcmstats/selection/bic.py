@@ -5,8 +5,6 @@ the residuals. So the RSS of every partition is a quadratic form in the indicato
 the constant terms, and no partition reads the data again.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -116,13 +114,12 @@ class Criterion:
 
 def bic(problem: Problem, fit: Fit, candidates: Candidates) -> Criterion:
     """Return the criterion (2.4), or its analogue for a spline fit."""
-    rows, p = fit.rows, fit.rows.n_curves
-    scaling, means = rows.scaling, describe(fit, problem.support)[0]
+    rows, p, support = fit.rows, fit.rows.n_curves, problem.support
+    scaling, means = rows.scaling, describe(fit, support)[0]
     # The curves are those of the model as written, so regressors are not centred.
     to_user = scaling.transform[:p, :p] * scaling.scale[:p, None] / scaling.scale[-1]
     means = means * scaling.scale[:p] / scaling.scale[-1]
     origins = scaling.centre[:p] / scaling.scale[:p]
-    support = problem.support
 
     def products(part: slice) -> Floats:
         x = rows.x[:, part]
@@ -188,9 +185,8 @@ def _criterion(form: Floats, fit: Fit, candidates: Candidates) -> Criterion:
     constant = np.log(rows.nobs) / rows.nobs
     members = np.zeros((len(candidates.names) + 1, len(form)))
     members[:-1, :-1], members[-1, -1] = candidates.members, 1
-    offset = (
-        varying.sum() + constant * rows.n_constants + 2 * np.log(rows.scaling.scale[-1])
-    )
+    unit = 2 * np.log(rows.scaling.scale[-1])
+    offset = varying.sum() + constant * rows.n_constants + unit
     savings = members[:-1, :-1] @ (varying - constant)
     return Criterion(members @ form @ members.T, savings, float(offset), tuple(notes))
 

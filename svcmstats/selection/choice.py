@@ -1,24 +1,21 @@
 """Choosing which coefficients vary, and the state of that choice."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
+import pandas as pd
+
 from svcmstats.core.progress import working
 from svcmstats.design.formula import curve_label
 from svcmstats.design.identification import check_row_count
-from svcmstats.exceptions import (
-    IdentificationError,
-    OptionError,
-    check_choice,
-)
+from svcmstats.exceptions import IdentificationError, OptionError, check_choice
 from svcmstats.fitting.options import FitOptions
 from svcmstats.fitting.problem import Problem, sparing_blas
 from svcmstats.selection.bic import bic, bic_star
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.crossvalidation import modified_cv, simplified_cv
+from svcmstats.selection.diagnostics import strength
 from svcmstats.selection.robust import Evidence, weigh
 from svcmstats.selection.shrinkage import shrinkage
 
@@ -51,6 +48,17 @@ class Choice:
     def constant(self) -> list[str]:
         """The other candidates."""
         return self.candidates.named(~self.ranking.models[0]) + self.held
+
+    def verdicts(self) -> pd.DataFrame:
+        """Tabulate whether each candidate varies, and on what evidence."""
+        ranking, evidence = self.ranking, self.evidence
+        columns: dict[str, Any] = {"varies": ranking.models[0]}
+        columns["margin"] = ranking.margins
+        if evidence is not None:
+            columns["evidence"] = evidence.log_factors
+            columns["strength"] = [strength(each) for each in evidence.log_factors]
+            columns["design_effect"] = evidence.design_effects
+        return pd.DataFrame(columns, pd.Index(self.candidates.names, name="term"))
 
 
 @working("Selecting")

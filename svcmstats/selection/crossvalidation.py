@@ -1,7 +1,5 @@
 """The two cross-validation rules of Xia, Zhang and Tong (2004), reconstructed."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 
 import numpy as np

@@ -5,8 +5,6 @@ of the norm of its differences between neighbouring targets. The multiple is lam
 over that norm in the unpenalised fit, and lambda is chosen by BIC*.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -55,10 +53,8 @@ def shrinkage(
     for model, rss in _path(pooled, to_user, candidates.members, rows.nobs):
         score = np.log(rss) + model[candidates.term_of].sum() * (varying - constant)
         best[tuple(model)] = min(score + offset, best.get(tuple(model), np.inf))
-    scores = np.array([*best.values()])
-    return Ranking.sort(
-        np.array([*best]), scores, "the penalty's path", bandwidth.width
-    )
+    models, scores = np.array([*best]), np.array([*best.values()])
+    return Ranking.sort(models, scores, "the penalty's path", bandwidth.width)
 
 
 def _gcv(moments: NodeMoments, bandwidth: Bandwidth) -> float:

@@ -1,7 +1,5 @@
 """The estimated fixed effects."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from svcmstats.exceptions import OptionError, check_choice
@@ -13,8 +11,7 @@ def fixed_effects(state: Fitted, factor: str | None = None) -> pd.Series:
     names = tuple(each.name for each in state.design.absorbed)
     if not names:
         raise OptionError("The model has no fixed effects. Build it with absorb=.")
-    position = (
-        0 if factor is None else names.index(check_choice("factor", factor, names))
-    )
+    name = names[0] if factor is None else check_choice("factor", factor, names)
+    position = names.index(name)
     labels = state.problem.source.absorbed[position].labels
     return pd.Series(state.effects[position], labels, name="effect", copy=True)

@@ -1,7 +1,5 @@
 """The residuals of a fitted model, and measures of how well it fits."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -11,11 +9,7 @@ import pandas as pd
 
 from svcmstats._types import Floats
 from svcmstats.fitting.state import Fitted
-from svcmstats.layers.families import (
-    FIXED_SCALE,
-    has_fixed_scale,
-    null_means,
-)
+from svcmstats.layers.families import FIXED_SCALE, has_fixed_scale, null_means
 
 
 def by_row(state: Fitted, values: Callable[[], Floats]) -> pd.Series:
@@ -62,9 +56,8 @@ class Measures:
     @property
     def k_constant(self) -> int:
         """1 if the regressors or fixed effects hold or add up to a constant, else 0."""
-        return int(
-            bool(self._design.absorbed) or self._state.problem.rows.spans_constant
-        )
+        rows = self._state.problem.rows
+        return int(bool(self._design.absorbed) or rows.spans_constant)
 
     @property
     def fittedvalues(self) -> pd.Series:
@@ -74,23 +67,15 @@ class Measures:
     @property
     def resid(self) -> pd.Series:
         """The response less the fitted values, with the data's row labels."""
-        return by_row(self._state, lambda: self._design.y - self._state.fitted_values)
+        return by_row(self._state, lambda: self._errors)
 
     @property
     def resid_pearson(self) -> pd.Series:
         """Weighted residuals over the root of a family's variance, or of `scale`."""
-        family = self.family
-        variance = (
-            self.scale if family is None else family.variance(self._state.fitted_values)
-        )
-        precision = 1 / np.maximum(variance, 1e-300)
-        return by_row(
-            self._state,
-            lambda: (
-                (self._design.y - self._state.fitted_values)
-                * np.sqrt(self._weights * precision)
-            ),
-        )
+        state, family = self._state, self.family
+        spread = self.scale if family is None else family.variance(state.fitted_values)
+        precision = 1 / np.maximum(spread, 1e-300)
+        return by_row(state, lambda: self._errors * np.sqrt(self._weights * precision))
 
     @property
     def leverage(self) -> pd.Series:
@@ -112,11 +97,8 @@ class Measures:
     @property
     def ssr(self) -> float:
         """The weighted sum of squared residuals, for least squares."""
-        return (
-            self.scale * self.df_resid
-            if self._state.problem.outcome.is_linear
-            else np.nan
-        )
+        is_linear = self._state.problem.outcome.is_linear
+        return self.scale * self.df_resid if is_linear else np.nan
 
     @cached_property
     def rsquared(self) -> float:
@@ -152,11 +134,8 @@ class Measures:
         """A family's deviance."""
         if self.family is None:
             return np.nan
-        return float(
-            self.family.deviance(
-                self._design.y, self._state.fitted_values, self._weights
-            )
-        )
+        y, mean = self._design.y, self._state.fitted_values
+        return float(self.family.deviance(y, mean, self._weights))
 
     @cached_property
     def null_deviance(self) -> float:
@@ -184,7 +163,7 @@ class Measures:
         level = y[order[np.searchsorted(mass, quantile * mass[-1])]]
         fitted, null = (
             np.sum(weights * errors * (quantile - (errors < 0)))
-            for errors in (self._design.y - self._state.fitted_values, y - level)
+            for errors in (self._errors, y - level)
         )
         return float(1 - fitted / null) if null else np.nan
 
@@ -218,6 +197,10 @@ class Measures:
     @property
     def _is_least_squares(self) -> bool:
         return self._state.problem.outcome.is_linear and not self._design.endogenous
+
+    @property
+    def _errors(self) -> Floats:
+        return self._design.y - self._state.fitted_values
 
     @property
     def _weights(self) -> Floats | float:

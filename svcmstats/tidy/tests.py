@@ -1,19 +1,17 @@
-"""Tests of the curves' form."""
-
-from __future__ import annotations
+"""Tests of the curves' form, and of the instruments' strength."""
 
 from dataclasses import astuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from svcmstats._types import Terms
-from svcmstats.exceptions import (
-    OptionError,
-    check_choice,
-)
+from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting.options import check_count, find_curves
 from svcmstats.fitting.state import Fitted
+from svcmstats.fitting.strength import measure_strengths
 from svcmstats.inference.bootstrap import bootstrap_test
 from svcmstats.inference.tests import wald_test
 from svcmstats.smooths.protocol import NULLS
@@ -38,12 +36,29 @@ def curve_tests(
         tests = [wald_test(state.problem.series, each, null) for each in sets]
     else:
         count = check_count("replicates", 999 if replicates is None else replicates, 19)
-        tests = [
-            bootstrap_test(
-                state.problem.series, each, null, count, np.random.default_rng(rng or 0)
-            )
-            for each in sets
-        ]
+        test = partial(bootstrap_test, state.problem.series)
+        tests = [test(s, null, count, np.random.default_rng(rng or 0)) for s in sets]
     labels = ["joint"] * len(sets) if joint else state.labels(curves)
-    table = np.reshape([astuple(test) for test in tests], (-1, 3))
+    table = np.reshape([*map(astuple, tests)], (-1, 3))
     return pd.DataFrame(table, labels, ["statistic", "df", "pvalue"])
+
+
+def first_stage(state: Fitted, cuts: Any = None) -> pd.DataFrame:
+    """Tabulate the first-stage F statistics."""
+    design = state.design
+    if not design.endogenous:
+        raise OptionError(
+            "The model has no first stage. Build it with endogenous= and instruments=."
+        )
+    rows = []
+    found = state.strengths if cuts is None else measure_strengths(state.problem, cuts)
+    for column, strengths in found.items():
+        for each in strengths:
+            ends: Any = [np.nan, np.nan]
+            if column < len(design.curves):
+                index = design.indices[design.curves[column].index]
+                ends = index.from_unit([each.low, each.high])
+            counts = each.nobs, each.statistic, each.df, each.is_weak
+            rows.append([design.labels[column], *ends, *counts])
+    names = ["term", "lower", "upper", "nobs", "F", "df", "weak"]
+    return pd.DataFrame(rows, columns=names)
