@@ -10,7 +10,7 @@ from pandas import DataFrame
 
 from svcmstats._types import Bools, Floats, Terms
 from svcmstats.core.progress import working
-from svcmstats.design import Curve, Design
+from svcmstats.design import Design
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting import caveats
 from svcmstats.fitting.options import FitOptions, check_alpha, find_curves
@@ -18,16 +18,8 @@ from svcmstats.fitting.state import Fitted
 from svcmstats.fitting.strength import WEAK, weak_stretches
 from svcmstats.inference.bands import default_grid
 from svcmstats.inference.effects import constant_estimands
-from svcmstats.reporting.canvas import (
-    DASHES,
-    MARKERS,
-    Canvas,
-    colour,
-    ink,
-    set_view,
-    tint,
-    view,
-)
+from svcmstats.reporting import canvas
+from svcmstats.reporting.canvas import DASHES, MARKERS, Canvas, colour, tint
 from svcmstats.reporting.cells import Labels, readable
 from svcmstats.reporting.index_axis import IndexAxis, Scale
 from svcmstats.tidy.curves import curves
@@ -39,6 +31,8 @@ BANDS = {
     "simultaneous": ("simultaneous",),
     "none": (),
 }
+Tables = Sequence[DataFrame]
+Kinds = tuple[str, ...]
 
 
 class Look(NamedTuple):
@@ -62,6 +56,61 @@ class Look(NamedTuple):
         return IndexAxis(along, spread, self.original_scale, self.labels)
 
 
+class Panel:
+    """One curve of a fit, along the axis of its index."""
+
+    def __init__(self, state: Fitted, position: int, look: Look) -> None:
+        self.state, self.position, self.look = state, position, look
+        self.curve = state.design.curves[position]
+        self.axis = look.axis(state, self.curve.index)
+
+    def table(self, at: Any = None, **options: Any) -> DataFrame:
+        """Return the curve's tidy table in order, with places on the axis as ``x``.
+
+        Unless `at` asks for them, the values inside a gap in the index are left blank.
+        """
+        state, axis, blank = self.state, self.axis, None
+        if at is None and axis.discrete:
+            at = axis.index.from_unit(axis.spread.distinct)
+        elif at is None and (gaps := caveats.gaps(state.problem, self.curve.index)):
+            grid = np.union1d(default_grid(state.fit, self.position), np.ravel(gaps))
+            blank = np.any([(grid > low) & (grid < high) for low, high in gaps], axis=0)
+            at = axis.index.from_unit(grid)
+        table = curves(state, self.curve.label, at, **options)
+        if blank is not None:
+            table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
+        return table.assign(x=axis.place(table["at"])).sort_values("x")
+
+    def title(self, deriv: int = 0) -> str:
+        """Say in words what the curve is."""
+        curve, labels = self.curve, self.look.labels or {}
+        name = readable(curve.regressor, labels)
+        title = name if curve.term == "Intercept" else f"Coefficient on {name}"
+        title = str(labels.get(curve.label, title + " (centred)" * curve.centred))
+        return f"Slope of {title[0].lower()}{title[1:]}" if deriv else title
+
+    def finish(
+        self, page: Canvas, ax: Axes, shown: Any, heights: Sequence[float], title: str
+    ) -> None:
+        """Frame `shown` and `heights`; mark where the data lie, or are silent."""
+        problem, axis = self.state.problem, self.axis
+        canvas.set_view(ax, min(heights), max(heights), self.look.distribution)
+        page.set_ylabel(ax, title)
+        gaps = [] if axis.discrete else caveats.gaps(problem, self.curve.index)
+        page.shade(ax, map(axis.place_unit, gaps), "No data")
+        unknown = problem.support.stretches(self.position)
+        page.shade(ax, map(axis.place_unit, unknown), "Not identified", "xxx")
+        weak = weak_stretches(self.state.strengths.get(self.position, []))
+        spans = (axis.place_unit(_to_neighbours(axis, *each[:2])) for each in weak)
+        page.shade(ax, spans, f"Weak instruments (F < {WEAK:g})", "\\\\")
+        if self.look.distribution:
+            label = "Index distribution"
+            if beyond := axis.spread.n_outlying:
+                label += f" ({beyond:,} row{'s' * int(beyond > 1)} beyond the axis)"
+            page.note(label, axis.distribution(ax))
+        axis.decorate(ax, np.asarray(shown))
+
+
 @working("Plotting")
 def plot(
     state: Fitted,
@@ -75,30 +124,20 @@ def plot(
 ) -> Figure:
     """Draw each curve in a panel, with its bands."""
     kinds = read_band(band, alpha)
-    chosen = choose_curves(state.design, terms)
-    axes = [index_axis(state, c, look) for c in chosen]
+    panels = [Panel(state, c, look) for c in choose_curves(state.design, terms)]
     # Tables come first, so that a bad option leaves no empty figure open.
-    tables = [
-        [
-            curve_table(state, c, axis, at, alpha=alpha, band=kind, deriv=deriv)
-            for kind in kinds or ["pointwise"]
-        ]
-        for c, axis in zip(chosen, axes, strict=True)
-    ]
+    needed, options = kinds or ["pointwise"], {"alpha": alpha, "deriv": deriv}
+    tables = [[each.table(at, band=k, **options) for k in needed] for each in panels]
     constants = constant_estimates(state) if constant and not deriv else {}
-    page = look.page(len(chosen))
-    for i, panel in enumerate(page.axes):
-        position, axis, found = chosen[i], axes[i], tables[i]
-        curve, points = state.design.curves[position], axis.discrete and at is None
-        low, high = draw_estimate(page, panel, found, kinds, alpha, points)
+    page = look.page(len(panels))
+    for ax, panel, found in zip(page.axes, panels, tables, strict=True):
+        curve, points = panel.curve, panel.axis.discrete and at is None
+        heights = [*_draw_estimate(page, ax, found, kinds, alpha, points)]
         if curve.regressor in constants and not curve.centred:
-            level = constants[curve.regressor]
-            line = panel.axhline(level, color=ink(), linestyle="--", linewidth=1)
+            heights.append(constants[curve.regressor])
+            line = ax.axhline(heights[-1], color=canvas.ink(), linestyle="--", lw=1)
             page.note("Constant estimate", line)
-            low, high = min(low, level), max(high, level)
-        set_view(panel, low, high, look.distribution)
-        page.set_ylabel(panel, curve_title(curve, look.labels, deriv))
-        finish_panel(page, panel, state, position, axis, found[0].x, look.distribution)
+        panel.finish(page, ax, found[0].x, heights, panel.title(deriv))
     return page.finish(look.legend)
 
 
@@ -115,25 +154,22 @@ def plot_marginal_effects(
     names = [*(curve.regressor for curve in design.curves), *design.constants]
     panels = []
     for column in choose_columns(state, terms):
-        curve = leading_curve(state, column)
-        axis = index_axis(state, curve, look)
-        grid, tables = curve_table(state, curve, axis), []
+        panel = Panel(state, leading_curve(state, column), look)
+        grid, tables = panel.table(), []
         label, blank = design.labels[column], grid.estimate.isna().to_numpy()
         for kind in kinds or ["pointwise"]:
             table = marginal_effects(state, label, grid["at"], alpha, kind, dummy)
             table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
             tables.append(table.assign(x=grid.x.to_numpy()))
-        panels.append((names[column], curve, axis, tables))
+        panels.append((readable(names[column], look.labels), panel, tables))
     page = look.page(len(panels))
-    for panel, (name, curve, axis, tables) in zip(page.axes, panels, strict=True):
-        view = draw_estimate(page, panel, tables, kinds, alpha, axis.discrete)
-        set_view(panel, *view, look.distribution)
-        page.set_ylabel(panel, f"Marginal effect of {readable(name, look.labels)}")
-        finish_panel(page, panel, state, curve, axis, tables[0].x, look.distribution)
+    for ax, (name, panel, tables) in zip(page.axes, panels, strict=True):
+        heights = _draw_estimate(page, ax, tables, kinds, alpha, panel.axis.discrete)
+        panel.finish(page, ax, tables[0].x, heights, f"Marginal effect of {name}")
     return page.finish(look.legend)
 
 
-def read_band(band: str | None, alpha: float) -> tuple[str, ...]:
+def read_band(band: str | None, alpha: float) -> Kinds:
     """Return the kinds of band to draw, the widest first."""
     check_alpha(alpha)
     return BANDS[check_choice("band", "none" if band is None else band, tuple(BANDS))]
@@ -149,39 +185,6 @@ def choose_curves(design: Design, terms: Terms) -> list[int]:
     return chosen
 
 
-def index_axis(state: Fitted, curve: int, look: Look) -> IndexAxis:
-    """Return the horizontal axis of a curve."""
-    return look.axis(state, state.design.curves[curve].index)
-
-
-def curve_table(
-    state: Fitted, curve: int, axis: IndexAxis, at: Any = None, **options: Any
-) -> DataFrame:
-    """Return a curve's tidy table in order, with its positions on the axis as ``x``.
-
-    Unless `at` asks for them, the values inside a gap in the index are left blank.
-    """
-    found, blank = state.design.curves[curve], None
-    if at is None and axis.discrete:
-        at = axis.index.from_unit(axis.spread.distinct)
-    elif at is None and (gaps := caveats.gaps(state.problem, found.index)):
-        grid = np.union1d(default_grid(state.fit, curve), np.ravel(gaps))
-        blank = np.any([(grid > low) & (grid < high) for low, high in gaps], axis=0)
-        at = axis.index.from_unit(grid)
-    table = curves(state, found.label, at, **options)
-    if blank is not None:
-        table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
-    return table.assign(x=axis.place(table["at"])).sort_values("x")
-
-
-def curve_title(curve: Curve, labels: Labels, deriv: int = 0) -> str:
-    """Say in words what a curve is."""
-    name = readable(curve.regressor, labels)
-    title = name if curve.term == "Intercept" else f"Coefficient on {name}"
-    title = str((labels or {}).get(curve.label, title + " (centred)" * curve.centred))
-    return f"Slope of {title[0].lower()}{title[1:]}" if deriv else title
-
-
 def constant_estimates(state: Fitted) -> dict[str, float]:
     """Fit the same rows, with the same weights, holding every coefficient constant."""
     problem = state.problem.with_varying([])
@@ -189,22 +192,21 @@ def constant_estimates(state: Fitted) -> dict[str, float]:
     return dict(zip(problem.design.constants, values, strict=True))
 
 
-def draw_estimate(
-    page: Canvas,
-    ax: Axes,
-    tables: Sequence[DataFrame],
-    kinds: Sequence[str],
-    alpha: float,
-    points: bool,
+def _draw_estimate(
+    page: Canvas, ax: Axes, tables: Tables, kinds: Kinds, alpha: float, points: bool
 ) -> tuple[float, float]:
     """Draw an estimate with a table for each kind of band; return limits to view."""
     page.note("Estimate", draw_line(ax, tables[0], 0, points))
     for kind, table in reversed(list(zip(kinds, tables, strict=False))):
         outer = kind == "simultaneous" and len(kinds) > 1
         page.note(f"{100 * (1 - alpha):g}% {kind}", draw_band(ax, table, points, outer))
-    lines = tables[0].estimate.to_numpy()
-    limits = tables[0][["lower", "upper"]].to_numpy().T if kinds else (lines, lines)
-    return view(lines, *limits)
+    return view(tables[0], bool(kinds))
+
+
+def view(table: DataFrame, banded: bool) -> tuple[float, float]:
+    """Return vertical limits for a table's estimates, and for its band if drawn."""
+    limits = table[["lower", "upper"] if banded else ["estimate"] * 2]
+    return canvas.view(table.estimate.to_numpy(), *limits.to_numpy().T)
 
 
 def draw_line(ax: Axes, table: DataFrame, style: int, points: bool) -> Any:
@@ -256,29 +258,3 @@ def _to_neighbours(axis: IndexAxis, low: float, high: float) -> Floats:
     places = np.searchsorted(values, [low, high]) + np.array([-1, 1])
     outer = values[places.clip(0, len(values) - 1)]
     return ((outer + np.array([low, high])) / 2).clip(*axis.spread.bulk)
-
-
-def finish_panel(
-    page: Canvas,
-    ax: Axes,
-    state: Fitted,
-    curve: int,
-    axis: IndexAxis,
-    shown: Any,
-    distribution: bool,
-) -> None:
-    """Show where the data lie and where they are silent, and label the axis."""
-    problem, index = state.problem, state.design.curves[curve].index
-    gaps = [] if axis.discrete else caveats.gaps(problem, index)
-    page.shade(ax, map(axis.place_unit, gaps), "No data")
-    unknown = problem.support.stretches(curve)
-    page.shade(ax, map(axis.place_unit, unknown), "Not identified", "xxx")
-    weak = weak_stretches(state.strengths.get(curve, []))
-    spans = (axis.place_unit(_to_neighbours(axis, *each[:2])) for each in weak)
-    page.shade(ax, spans, f"Weak instruments (F < {WEAK:g})", "\\\\")
-    if distribution:
-        label = "Index distribution"
-        if beyond := axis.spread.n_outlying:
-            label += f" ({beyond:,} row{'s' * int(beyond > 1)} beyond the axis)"
-        page.note(label, axis.distribution(ax))
-    axis.decorate(ax, np.asarray(shown))

@@ -12,7 +12,7 @@ from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import canvas, curve_plot
 from svcmstats.reporting.canvas import Canvas
 from svcmstats.reporting.cells import readable
-from svcmstats.reporting.curve_plot import Look
+from svcmstats.reporting.curve_plot import Look, Panel
 from svcmstats.reporting.sensitivity import criterion_profile, neighbours
 from svcmstats.tidy.measures import Measures
 
@@ -85,11 +85,12 @@ def plot_diagnostics(state: Fitted, look: Look) -> Figure:
 def plot_smoothing(state: Fitted, look: Look, terms: Terms = None) -> Figure:
     """Draw the criterion, and the curves at half and twice the smoothing."""
     chosen = curve_plot.choose_curves(state.design, terms)
-    axes = [curve_plot.index_axis(state, c, look) for c in chosen]
+    look = look._replace(distribution=False)
+    panels = [Panel(state, position, look) for position in chosen]
     profile, fits = criterion_profile(state), {"As fitted": state} | neighbours(state)
     page = look.page(1 + len(chosen))
 
-    first, *panels = page.axes
+    first, *axes = page.axes
     first.plot(profile.at, profile.scores, color=canvas.ink(), linewidth=1.2)
     first.plot(*profile.used, "o", color=canvas.colour())
     first.set(xscale="log", xlabel=profile.xlabel, ylabel=canvas.text(profile.name, 26))
@@ -104,21 +105,19 @@ def plot_smoothing(state: Fitted, look: Look, terms: Terms = None) -> Figure:
         margin = max(0.08 * (top - low), 1e-4 * abs(low)) or 1.0
         first.set_ylim(low - margin, top + margin)
 
-    for panel, curve, axis in zip(panels, chosen, axes, strict=True):
-        own, estimates = curve_plot.curve_table(state, curve, axis), []
+    for ax, panel in zip(axes, panels, strict=True):
+        own, points, estimates = panel.table(), panel.axis.discrete, []
         for style, (label, fit) in enumerate(fits.items()):
             if fit is None:
-                page.note(f"{label}: cannot be fitted", panel.plot([], [], " ")[0])
+                page.note(f"{label}: cannot be fitted", ax.plot([], [], " ")[0])
                 continue
-            table = own if fit is state else curve_plot.curve_table(fit, curve, axis)
-            page.note(label, curve_plot.draw_line(panel, table, style, axis.discrete))
+            table = own if fit is state else Panel(fit, panel.position, look).table()
+            page.note(label, curve_plot.draw_line(ax, table, style, points))
             estimates.append(table.estimate)
-        page.note("95% pointwise", curve_plot.draw_band(panel, own, axis.discrete))
+        page.note("95% pointwise", curve_plot.draw_band(ax, own, points))
         limits = own[["lower", "upper"]].to_numpy().T
-        canvas.set_view(panel, *canvas.view(np.concatenate(estimates), *limits), False)
-        title = curve_plot.curve_title(state.design.curves[curve], look.labels)
-        page.set_ylabel(panel, title)
-        curve_plot.finish_panel(page, panel, state, curve, axis, own.x, False)
+        heights = canvas.view(np.concatenate(estimates), *limits)
+        panel.finish(page, ax, own.x, heights, panel.title())
     return page.finish(look.legend)
 
 

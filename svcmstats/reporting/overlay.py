@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from svcmstats._types import Terms
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.state import Fitted
-from svcmstats.reporting import canvas, curve_plot
-from svcmstats.reporting.curve_plot import Look
+from svcmstats.reporting import curve_plot
+from svcmstats.reporting.curve_plot import Look, Panel
 
 
 def overlay(
@@ -29,24 +29,21 @@ def overlay(
     options = {"alpha": alpha, "band": kinds[0] if kinds else "pointwise"}
     panels = []
     for owners in _curves(results, set(estimates.term), terms):
-        axes, tables = {}, {}
-        for name, own in owners.items():
-            axis = axes[name] = curve_plot.index_axis(results[name], own, look)
-            tables[name] = curve_plot.curve_table(results[name], own, axis, **options)
-        first = next(iter(owners))
-        panels.append((results[first], owners[first], axes[first], tables))
+        each = {name: Panel(results[name], own, look) for name, own in owners.items()}
+        tables = {name: panel.table(**options) for name, panel in each.items()}
+        panels.append((next(iter(each.values())), tables))
 
     page, constants = look.page(len(panels)), estimates[estimates["index"] == ""]
     page.entries = dict.fromkeys(results)  # the legend keeps the table's order
-    for ax, (fit, position, axis, tables) in zip(page.axes, panels, strict=True):
-        curve = fit.design.curves[position]
+    for ax, (panel, tables) in zip(page.axes, panels, strict=True):
+        curve, axis = panel.curve, panel.axis
         views: list[float] = []
         shown = np.concatenate([table.x for table in tables.values()])
         span = [shown.min(), shown.max()]
         level = constants[(constants.term == curve.regressor) & (not curve.centred)]
         levels = dict(zip(level.model, level.estimate, strict=True))
         # Fits with curves take the first styles, so that a solid line is a curve.
-        styles = sorted(results, key=lambda n: not any(n in p[3] for p in panels))
+        styles = sorted(results, key=lambda n: not any(n in p[1] for p in panels))
         for style, name in enumerate(styles):
             if name in tables:
                 table = tables[name]
@@ -56,8 +53,7 @@ def overlay(
                 handle = curve_plot.draw_line(ax, table, style, axis.discrete)
                 if kinds:
                     curve_plot.draw_band(ax, table, axis.discrete, style=style)
-                limits = table[["lower", "upper"] if kinds else ["estimate"] * 2]
-                views += canvas.view(table.estimate.to_numpy(), *limits.to_numpy().T)
+                views += curve_plot.view(table, bool(kinds))
             elif name in levels:
                 ends = pd.DataFrame({"x": span, "estimate": levels[name]})
                 handle = curve_plot.draw_line(ax, ends, style, False)
@@ -65,9 +61,7 @@ def overlay(
             else:
                 continue
             page.entries[name] = page.entries[name] or handle
-        canvas.set_view(ax, min(views), max(views), look.distribution)
-        page.set_ylabel(ax, curve_plot.curve_title(curve, look.labels))
-        curve_plot.finish_panel(page, ax, fit, position, axis, shown, look.distribution)
+        panel.finish(page, ax, shown, views, panel.title())
     page.entries = {name: each for name, each in page.entries.items() if each}
     return page.finish(look.legend)
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from svcmstats.fitting.state import Fitted
 from svcmstats.partitioned.passes import is_dask
-from svcmstats.tidy.fixed_effects import fixed_effects
+from svcmstats.tidy.measures import fixed_effects
 from svcmstats.tidy.prediction import Prediction, link_to_undo, predict, with_errors
 
 

@@ -10,8 +10,7 @@ import pandas as pd
 from svcmstats._types import Floats
 from svcmstats.fitting.problem import Problem
 from svcmstats.fitting.state import Fitted
-from svcmstats.results.constants import Constants
-from svcmstats.results.curves import Curves
+from svcmstats.results.coefficients import Coefficients
 from svcmstats.results.figures import Figures
 from svcmstats.results.predictions import Predictions
 from svcmstats.selection.diagnostics import bic_table
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
     from svcmstats.model import SVCM
 
 
-class SVCMResults(Measures, Constants, Curves, Predictions, Figures):
+class SVCMResults(Measures, Coefficients, Predictions, Figures):
     """The results of `SVCM.fit`, with statsmodels' names wherever it has one.
 
     ``params`` and the attributes that go with it describe the constant coefficients;

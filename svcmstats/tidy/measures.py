@@ -1,4 +1,4 @@
-"""The residuals of a fitted model, and measures of how well it fits."""
+"""The residuals and fixed effects of a model, and measures of how well it fits."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
+from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting.state import Fitted
 from svcmstats.layers.families import FIXED_SCALE, has_fixed_scale, null_means
 
@@ -17,6 +18,17 @@ def by_row(state: Fitted, values: Callable[[], Floats]) -> pd.Series:
     return state.fit.rows.concatenate(
         lambda: pd.Series(values(), index=state.design.row_labels, copy=True)
     )
+
+
+def fixed_effects(state: Fitted, factor: str | None = None) -> pd.Series:
+    """Label the effects of one absorbed factor by level."""
+    names = tuple(each.name for each in state.design.absorbed)
+    if not names:
+        raise OptionError("The model has no fixed effects. Build it with absorb=.")
+    name = names[0] if factor is None else check_choice("factor", factor, names)
+    position = names.index(name)
+    labels = state.problem.source.absorbed[position].labels
+    return pd.Series(state.effects[position], labels, name="effect", copy=True)
 
 
 class Measures:
