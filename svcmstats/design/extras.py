@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Bools, Floats, Ints
-from svcmstats.design.coding import code_factors, code_terms, fill, recode
+from svcmstats.design.coding import recode
 from svcmstats.design.columns import as_numbers, count, factorise
 from svcmstats.design.design import Factor
 from svcmstats.design.expression import Evaluated, Expression
-from svcmstats.design.formula import Formula, Term, parse_fragment, suggest
+from svcmstats.design.formula import Term, parse_fragment
 from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError, FormulaError, OptionError
 
@@ -65,6 +65,7 @@ class Extras:
         expressions = {}
         for keyword, codes in (
             ("absorb", _codes(self.absorb)),
+            ("endogenous", _codes(self.endogenous)),
             ("instruments", _codes(self.instruments)),
             ("offset", [] if self.offset is None else [self.offset]),
         ):
@@ -74,56 +75,6 @@ class Extras:
                 except FormulaError as error:
                     raise FormulaError(f"In {keyword}: {error}") from None
         return expressions
-
-    def endogenous_terms(
-        self, terms: Sequence[Term], expressions: Mapping[str, Expression]
-    ) -> tuple[str, ...]:
-        """Name the terms that are, interact with, or transform an endogenous one."""
-
-        def uses(term: Term, named: Term) -> bool:
-            parts: set[Any] = set(term.factors)
-            for code in term.factors:
-                if not expressions[code].sees_all_rows:  # a lag is another variable
-                    parts.update(expressions[code].columns.values())
-            return parts.issuperset(named.factors)
-
-        found: list[str] = []
-        for named in self.endogenous:
-            for index in {term.index for term in terms} - {None}:
-                if uses(Term((str(index),)), named):
-                    raise OptionError(
-                        f"The index {index} cannot be endogenous; only regressors can."
-                    )
-            if not (matches := [term.name for term in terms if uses(term, named)]):
-                hint = suggest(named.name, [term.name for term in terms], "terms")
-                raise OptionError(
-                    f"endogenous names {named.name}, which is not in the model. {hint}"
-                )
-            found += matches
-        in_model = {frozenset(term.factors) for term in terms}
-        for term in self.instruments:
-            if any(uses(term, named) for named in self.endogenous):
-                raise OptionError(f"{term.name} is endogenous, so it is no instrument.")
-            if frozenset(term.factors) in in_model:
-                raise OptionError(
-                    f"{term.name} is in the model, where it is its own instrument. "
-                    "List in instruments only what the model leaves out."
-                )
-        return tuple(dict.fromkeys(found))
-
-    def code_instruments(
-        self,
-        terms: Sequence[Term],
-        expressions: Mapping[str, Expression],
-        results: Mapping[str, Evaluated],
-        n_rows: int,
-    ) -> tuple[tuple[str, ...], Floats]:
-        """Return the instruments' names and values, coded beside the other `terms`."""
-        whole = Formula("", "", (*terms, *self.instruments), {})
-        values, levels = code_factors(whole, expressions, results)
-        coded = code_terms(whole, results, levels)
-        columns = [column for term in self.instruments for column in coded[term]]
-        return tuple(column.name for column in columns), fill(columns, values, n_rows)
 
     def offset_values(self, results: Mapping[str, Evaluated]) -> Floats | None:
         """Return the offset of the rows in use."""

@@ -22,6 +22,7 @@ from svcmstats.design.columns import (
 )
 from svcmstats.design.design import Design, Factor, NewRows
 from svcmstats.design.encoder import Encoder
+from svcmstats.design.endogenous import with_instruments
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.extras import (
     GIVEN_OFFSET,
@@ -38,7 +39,6 @@ from svcmstats.design.table import Table
 from svcmstats.exceptions import (
     DataError,
     FormulaError,
-    IdentificationError,
     OptionError,
     check_choice,
 )
@@ -308,35 +308,14 @@ class Source:
         )
         check_rank(self.design)
         if self.extras.endogenous:
-            self._add_instruments(expressions, results)
+            self.design = with_instruments(
+                self.design, self._formula.terms, self.extras, expressions, results
+            )
 
     def _code_absorbed(self, results: Mapping[str, Evaluated]) -> list[Factor]:
         pairs = [Absorbed.learn(term, results) for term in self.extras.absorb]
         self.absorbed = tuple(coding for coding, _ in pairs)
         return [factor for _, factor in pairs]
-
-    def _add_instruments(
-        self, expressions: Mapping[str, Expression], results: Mapping[str, Evaluated]
-    ) -> None:
-        extras, terms = self.extras, self._formula.terms
-        endogenous = extras.endogenous_terms(terms, expressions)
-        exogenous = [term for term in terms if term.name not in endogenous]
-        names, values = extras.code_instruments(
-            exogenous, expressions, results, self.design.nobs
-        )
-        needy = [c.name for term in endogenous for c in self.encoder.regressors[term]]
-        if len(names) < len(needy):
-            raise IdentificationError(
-                f"The model has {count(len(needy), 'endogenous regressor')} "
-                f"({', '.join(needy)}) but {count(len(names), 'instrument')} "
-                f"({', '.join(names)}). Give at least one instrument for each."
-            )
-        self.design = replace(
-            self.design,
-            endogenous=endogenous,
-            instruments=values,
-            instrument_names=names,
-        )
 
     def _copied_columns(self) -> dict[str, Floats]:
         """Find the data's columns of floats that the design holds unchanged."""
