@@ -14,6 +14,7 @@ from svcmstats.exceptions import (
     warn,
 )
 from svcmstats.fitting import caveats
+from svcmstats.fitting.error_options import expand_cluster
 from svcmstats.fitting.options import FitOptions
 from svcmstats.fitting.problem import Problem
 from svcmstats.fitting.state import estimate
@@ -41,6 +42,8 @@ class SVCM:
         What they vary with: numbers, dates, periods or timedeltas.
     exog : array_like of shape (n, q), optional
         The regressors with constant coefficients.
+    unit, time : array_like of shape (n,), optional
+        Each row's unit and time, in a panel or a time series.
     absorb, instruments : array_like of shape (n,) or (n, m), optional
         The factors whose fixed effects are absorbed, and the excluded instruments.
     endogenous : str or list of str, optional
@@ -64,6 +67,8 @@ class SVCM:
         index: Any,
         exog: Any = None,
         *,
+        unit: Any = None,
+        time: Any = None,
         weights: Any = None,
         absorb: Any = None,
         endogenous: Any = None,
@@ -78,6 +83,8 @@ class SVCM:
             exog_varying,
             index,
             exog,
+            unit=unit,
+            time=time,
             weights=weights,
             missing=missing,
             absorb=absorb,
@@ -111,6 +118,7 @@ class SVCM:
         self,
         method: str | None = None,
         *,
+        cluster: Any = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         bw: Any = None,
@@ -126,11 +134,14 @@ class SVCM:
         Parameters
         ----------
         method : {"local_linear", "spline"}, optional
-            The default is local linear where that supports the model.
+            The default is the spline, unless an option of the other method is given.
+        cluster : str or list of two, optional
+            The columns to cluster by: short for ``cov_type="cluster"`` with these
+            ``groups``.
         cov_type : {"nonrobust", "HC0", "HC1", "HC2", "HC3", "cluster", "HAC"}, optional
             Governs every error, band and test, and the choice of smoothing. The
-            default is to cluster by the first absorbed factor; without one, HAC if the
-            index is a date or period, and otherwise HC3.
+            default is to cluster by ``unit``, or else by the first absorbed factor.
+            Without either it is HAC if the rows have a time order, and otherwise HC3.
         cov_kwds : mapping, optional
             For clusters, ``groups``: a column, or a list of two. For HAC, ``maxlags``
             and ``time``. For both, statsmodels' ``use_correction``.
@@ -170,7 +181,8 @@ class SVCM:
         >>> res.params.round(1).to_dict()
         {'x2': 1.0, 'x3': 0.5}
         """
-        problem = self._problem.with_errors(cov_type, cov_kwds)
+        errors = expand_cluster(cluster, cov_type, cov_kwds)
+        problem = self._problem.with_errors(*errors)
         options = FitOptions(
             method, bw, kernel, estimator, widen, lam, knots, smoothing
         )
@@ -200,6 +212,7 @@ class SVCM:
         criterion: str | None = None,
         *,
         candidates: str = "vc",
+        cluster: Any = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         bw: Any = None,
@@ -218,7 +231,7 @@ class SVCM:
         candidates : {"vc", "all"}
             Whether only the ``vc`` terms may vary, or every term. A categorical term is
             chosen as a whole.
-        cov_type, cov_kwds
+        cluster, cov_type, cov_kwds
             As in `fit`. `Selection.fit` keeps them.
         bw, kernel
             As in `fit`, for the criteria other than ``"robust"``, which has no
@@ -245,8 +258,9 @@ class SVCM:
         """
         options = FitOptions(bw=bw, kernel=kernel)
         given = "robust" if criterion is None else criterion
+        errors = expand_cluster(cluster, cov_type, cov_kwds)
         return Selection(
-            self, choose(self._problem, given, candidates, options, cov_type, cov_kwds)
+            self, choose(self._problem, given, candidates, options, *errors)
         )
 
 
@@ -261,6 +275,8 @@ def from_formula(
     formula: str,
     data: Any,
     *,
+    unit: str | None = None,
+    time: str | None = None,
     weights: Any = None,
     absorb: Any = None,
     endogenous: Any = None,
@@ -278,11 +294,14 @@ def from_formula(
         Anything that patsy takes, with ``vc(terms, index)`` for terms whose
         coefficients vary, such as ``"y ~ vc(1 + x1, u) + x2"``.
     data : pandas.DataFrame, polars.DataFrame, dask.dataframe.DataFrame or dict
+    unit, time : str, optional
+        The columns that declare a panel or a time series. They absorb nothing. Errors
+        are then clustered by `unit`, or with `time` alone are HAC in its order.
     weights : str, Series or array_like, optional
         The weights of weighted least squares. A Series is aligned by label.
     absorb : str or list of str, optional
         Factors with fixed effects, such as ``"firm + year"`` or ``"state:year"``.
-        Errors are then clustered by the first, unless `fit` says otherwise.
+        Without `unit`, errors are then clustered by the first.
     endogenous, instruments : str or list of str, optional
         For two-stage least squares: the endogenous terms of the formula, and the
         instruments that it leaves out, such as ``"educ"`` and ``"nearc4 + nearc2"``.
@@ -321,6 +340,8 @@ def from_formula(
     source = kind(
         formula,
         data,
+        unit=unit,
+        time=time,
         weights=weights,
         missing=missing,
         namespace=caller_namespace(),

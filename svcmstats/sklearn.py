@@ -34,9 +34,12 @@ from svcmstats.exceptions import (
 from svcmstats.fitting.problem import Problem
 from svcmstats.model import from_problem
 
-_SOURCE_KEYWORDS = ("absorb", "endogenous", "instruments", "offset", "missing")
+_SOURCE_KEYWORDS = (
+    *("unit", "time", "absorb"),
+    *("endogenous", "instruments", "offset", "missing"),
+)
 _FIT_KEYWORDS = (
-    *("method", "cov_type", "cov_kwds"),
+    *("method", "cluster", "cov_type", "cov_kwds"),
     *("bw", "kernel", "estimator", "widen", "lam", "knots", "smoothing"),
 )
 
@@ -51,7 +54,7 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         columns of a frame; those of a plain array are ``x0, x1, ...``.
     variables : mapping, optional
         Other names that the formula uses, such as a list of knots or a function.
-    absorb, endogenous, instruments, offset : str, optional
+    unit, time, absorb, endogenous, instruments, offset : str, optional
         As in `svcmstats.from_formula`. They name columns of ``X``.
     family, quantile : optional
         As in `svcmstats.from_formula`.
@@ -60,9 +63,10 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         for units that the fit has not seen, as under ``GroupKFold``.
     missing : {"raise", "drop"}
         With ``"drop"``, incomplete rows are left out of the fit and predicted as NaN.
-    method, cov_type, cov_kwds, bw, kernel, estimator, widen, lam, knots, smoothing
-        As in `svcmstats.SVCM.fit`; None takes the default there. Clusters and times
-        are named columns of ``X``.
+    cluster, cov_type, cov_kwds
+        As in `svcmstats.SVCM.fit`. Clusters and times are named columns of ``X``.
+    method, bw, kernel, estimator, widen, lam, knots, smoothing
+        As in `svcmstats.SVCM.fit`; None takes the default there.
 
     Attributes
     ----------
@@ -87,6 +91,8 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         formula: str,
         *,
         variables: Mapping[str, Any] | None = None,
+        unit: str | None = None,
+        time: str | None = None,
         absorb: Any = None,
         endogenous: Any = None,
         instruments: Any = None,
@@ -96,6 +102,7 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         effects: bool = True,
         missing: str = "raise",
         method: str | None = None,
+        cluster: Any = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
         bw: Any = None,
@@ -109,7 +116,7 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         self.formula, self.variables, self.missing = formula, variables, missing
         self.absorb, self.endogenous, self.instruments = absorb, endogenous, instruments
         self.offset, self.family, self.quantile = offset, family, quantile
-        self.effects = effects
+        self.unit, self.time, self.cluster, self.effects = unit, time, cluster, effects
         self.method, self.cov_type, self.cov_kwds = method, cov_type, cov_kwds
         self.bw, self.kernel, self.estimator, self.widen = bw, kernel, estimator, widen
         self.lam, self.knots, self.smoothing = lam, knots, smoothing

@@ -19,6 +19,8 @@ class Groups:
     name: str
     codes: Ints
     count: int
+    # For periods, each one's place on the calendar, from 0; None if consecutive.
+    positions: Ints | None = None
 
     @classmethod
     def from_values(cls, name: str, values: Floats | Ints) -> Groups:

@@ -32,7 +32,7 @@ class ArraySource(Source):
     absorb, instruments : array_like of shape (n,) or (n, m), optional
     endogenous : str or list of str, optional
         Names of regressors.
-    offset : Series or array_like, optional
+    offset, unit, time : Series or array_like, optional
     """
 
     def __init__(
@@ -46,6 +46,8 @@ class ArraySource(Source):
         missing: str = "drop",
         absorb: Any = None,
         instruments: Any = None,
+        unit: Any = None,
+        time: Any = None,
         **keywords: Any,
     ) -> None:
         columns: dict[str, Any] = {}
@@ -85,15 +87,23 @@ class ArraySource(Source):
         for argument, values, stem in (
             ("absorb", absorb, "group"),
             ("instruments", instruments, "w"),
+            ("unit", unit, "unit"),
+            ("time", time, "time"),
         ):
             if isinstance(values, str):
                 raise DataError(f"With arrays, {argument} takes values, not a name.")
-            for position, (name, column) in enumerate(_split(argument, values), 1):
-                name = name or f"{stem}{position}"
+            found, single = _split(argument, values), argument == stem
+            if single and len(found) > 1:
+                raise DataError(f"{argument} must be one column, but has {len(found)}.")
+            for position, (name, column) in enumerate(found, 1):
+                name = name or (stem if single else f"{stem}{position}")
                 if name in columns:
                     _check_repeat(name, "index", columns[name], column)
                 columns[name] = column
-                keywords.setdefault(argument, []).append(name)
+                if single:
+                    keywords[argument] = name
+                else:
+                    keywords.setdefault(argument, []).append(name)
         self.names["absorb"] = keywords.get("absorb", [])
         super().__init__(formula, Table(columns), weights, missing, {}, keywords)
 

@@ -35,11 +35,18 @@ class Curve:
 
 @dataclass(frozen=True)
 class Factor:
-    """A grouping of the rows, coded 0, 1, ... in the sorted order of its values."""
+    """A grouping of the rows, coded 0, 1, ... in the sorted order of its values.
+
+    Attributes
+    ----------
+    positions : ndarray of int or None
+        For times, each level's place on the calendar, from 0; None if consecutive.
+    """
 
     name: str
     codes: Ints
     n_levels: int
+    positions: Ints | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,8 @@ class Design:
         The terms that need instruments, as in ``Curve.term``.
     instruments : ndarray of shape (m, n) or None
         The excluded instruments, one for each of `instrument_names`.
+    unit, time : Factor or None
+        As the model declares them.
     """
 
     y: Floats
@@ -91,6 +100,8 @@ class Design:
     endogenous: tuple[str, ...] = ()
     instruments: Floats | None = None
     instrument_names: tuple[str, ...] = ()
+    unit: Factor | None = None
+    time: Factor | None = None
 
     @property
     def nobs(self) -> int:

@@ -32,9 +32,11 @@ from svcmstats.design.transforms import BUILTINS, Memory, is_stateful
 from svcmstats.exceptions import DataError, FormulaError
 
 # Lags must see the true neighbours of a row, and the others the missing values.
-_SEES_ALL_ROWS = frozenset(
+_FOLLOWS_ROWS = frozenset(
     {"shift", "diff", "pct_change", "rolling", "expanding", "ewm", "cumsum"}
-    | {"fillna", "ffill", "bfill", "interpolate", "nan_to_num"}
+)
+_SEES_ALL_ROWS = _FOLLOWS_ROWS | (
+    {"fillna", "ffill", "bfill", "interpolate", "nan_to_num"}
     | {"isna", "isnull", "notna", "notnull", "isnan"}
 )
 _OTHER_LANGUAGES = {
@@ -139,6 +141,12 @@ class Expression:
     def caller_variables(self) -> dict[str, Any]:
         """The values in `variables`, under the names that the caller knows."""
         return {k.removeprefix(_CALLER): value for k, value in self.variables.items()}
+
+    @property
+    def follows_rows(self) -> bool:
+        """Whether it takes the order of the rows for their order in time."""
+        nodes = ast.walk(ast.parse(self.program or ""))
+        return any(getattr(node, "attr", "") in _FOLLOWS_ROWS for node in nodes)
 
     @property
     def is_stateful(self) -> bool:

@@ -16,6 +16,7 @@ from svcmstats.design.columns import as_numbers, count, factorise
 from svcmstats.design.design import Factor
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Term, parse_fragment
+from svcmstats.design.grouping import code_factor
 from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError, FormulaError, OptionError
 
@@ -31,15 +32,26 @@ class Extras:
     ----------
     offset : str or None
         An expression, or `GIVEN_OFFSET`.
+    unit, time : str or None
+        Expressions.
     """
 
     absorb: tuple[Term, ...] = ()
     endogenous: tuple[Term, ...] = ()
     instruments: tuple[Term, ...] = ()
     offset: str | None = None
+    unit: str | None = None
+    time: str | None = None
 
     @classmethod
-    def read(cls, table: Table, offset: Any = None, **fragments: Any) -> Extras:
+    def read(
+        cls,
+        table: Table,
+        offset: Any = None,
+        unit: Any = None,
+        time: Any = None,
+        **fragments: Any,
+    ) -> Extras:
         """Read formula fragments, lists of them, or terms; add an offset to `table`."""
         terms = {
             name: _read_terms(name, given, table)
@@ -56,7 +68,10 @@ class Extras:
         if offset is not None and not isinstance(offset, str):
             table.added[GIVEN_OFFSET] = table.read(offset, "offset", None)[1].copy()
             offset = GIVEN_OFFSET
-        return cls(offset=offset, **terms)
+        unit, time = _read_name("unit", unit, table), _read_name("time", time, table)
+        if unit is not None and unit == time:
+            raise OptionError(f"unit and time both name {unit}. Leave out one of them.")
+        return cls(offset=offset, unit=unit, time=time, **terms)
 
     def resolve(
         self, table: Table, namespace: Mapping[str, Any]
@@ -68,6 +83,8 @@ class Extras:
             ("endogenous", _codes(self.endogenous)),
             ("instruments", _codes(self.instruments)),
             ("offset", [] if self.offset is None else [self.offset]),
+            ("unit", [] if self.unit is None else [self.unit]),
+            ("time", [] if self.time is None else [self.time]),
         ):
             for code in codes:
                 try:
@@ -75,6 +92,14 @@ class Extras:
                 except FormulaError as error:
                     raise FormulaError(f"In {keyword}: {error}") from None
         return expressions
+
+    def code_panel(self, results: Mapping[str, Evaluated]) -> dict[str, Any]:
+        """Code the unit and the time of the rows in use, if they are declared."""
+        return {
+            role: code_factor(code, results[code].values, role == "time")
+            for role, code in (("unit", self.unit), ("time", self.time))
+            if code is not None
+        }
 
     def offset_values(self, results: Mapping[str, Evaluated]) -> Floats | None:
         """Return the offset of the rows in use."""
@@ -169,6 +194,20 @@ def find_fitted_exactly(factors: Sequence[Factor], counts: Any = None) -> Bools 
 
 def _codes(terms: Sequence[Term]) -> list[str]:
     return list(dict.fromkeys(code for term in terms for code in term.factors))
+
+
+def _read_name(keyword: str, given: Any, table: Table) -> str | None:
+    if given is None or (isinstance(given, str) and given in table):
+        return given
+    if isinstance(given, str):
+        first, *others = parse_fragment(keyword, given)
+        if not others and len(first.factors) == 1:
+            return first.name
+    example = "firm" if keyword == "unit" else "year"
+    raise OptionError(
+        f"{keyword} must name one column, as in {keyword}={example!r}. Add any other "
+        "values to the data first."
+    )
 
 
 def _read_terms(keyword: str, given: Any, table: Table) -> tuple[Term, ...]:

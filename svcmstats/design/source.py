@@ -7,13 +7,16 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
+from svcmstats.design.calendar import find_positions, is_series
 from svcmstats.design.coding import check_size
 from svcmstats.design.columns import (
+    as_column,
     as_numbers,
     check_finite,
     count,
@@ -31,7 +34,7 @@ from svcmstats.design.extras import (
     find_fitted_exactly,
 )
 from svcmstats.design.formula import Formula, parse
-from svcmstats.design.grouping import code_factor
+from svcmstats.design.grouping import code_factor, date_level
 from svcmstats.design.identification import check_rank, check_row_count
 from svcmstats.design.partition import repartition
 from svcmstats.design.sample import Sample, evaluate_new
@@ -42,6 +45,8 @@ from svcmstats.exceptions import (
     OptionError,
     check_choice,
 )
+
+ROW_LABELS = "the row labels"
 
 
 def caller_namespace(depth: int = 1) -> Mapping[str, Any]:
@@ -68,7 +73,7 @@ class Source:
     encoder : Encoder
         Plain data that suffice to code new rows.
     extras : Extras
-        The absorbed factors, endogenous terms, instruments and offset, as given.
+        The absorbed factors, endogenous terms, instruments, offset, unit and time.
     absorbed : tuple of Absorbed
         How each of ``design.absorbed`` was coded.
     """
@@ -101,6 +106,12 @@ class Source:
         self.response = expressions[formula.response]
         self._build(expressions, Sample(table, self.missing), weights)
         table.detach(self._copied_columns())
+
+    def __copy__(self) -> Source:
+        """Copy all but `time_order`, since a copy is made to change its design."""
+        source = object.__new__(type(self))
+        vars(source).update({k: v for k, v in vars(self).items() if k != "time_order"})
+        return source
 
     @property
     def formula(self) -> str | None:
@@ -177,13 +188,56 @@ class Source:
         factors = [code_factor(name, rows.take(v), time) for name, v in columns]
         return source, factors
 
-    def order_factor(self, index: int | None) -> Factor:
-        """Code the rows by the values of an index or, with None, by their order."""
+    @cached_property
+    def time_order(self) -> Factor | None:
+        """The rows' times, from the surest sign of them; None if there is none."""
         design = self.design
-        if index is None:
-            return Factor("", np.arange(design.nobs), design.nobs)
-        levels, codes = np.unique(design.u[index], return_inverse=True)
-        return Factor(design.indices[index].name, codes, len(levels))
+        if design.time is not None:
+            return design.time
+        for position, index in enumerate(design.indices):
+            if index.kind in ("datetime", "period"):
+                return self._index_times(position)
+        if (times := self._label_times()) is not None:
+            return times
+        for position in range(len(design.indices)):
+            if self._is_series(position):
+                return self._index_times(position)
+        used = (self.response, *self.encoder.expressions.values())
+        if any(each.follows_rows for each in (*used, *self.extra_expressions.values())):
+            rows = (
+                np.arange(design.nobs) if self.keep is None else self.keep.nonzero()[0]
+            )
+            positions = rows - rows[0] if np.ptp(rows) >= len(rows) else None
+            return Factor("", np.arange(len(rows)), len(rows), positions)
+        return None
+
+    def row_order(self) -> Factor:
+        """Code the rows by their order, for want of a `time_order`."""
+        design = self.design
+        if design.unit is not None and design.unit.n_levels > 1:
+            raise OptionError(
+                f"HAC errors need the times of the rows of each {design.unit.name}. "
+                "Pass time= beside unit=, as in time='year'."
+            )
+        return Factor("", np.arange(design.nobs), design.nobs)
+
+    def _index_times(self, position: int) -> Factor:
+        index = self.design.indices[position]
+        levels, codes = np.unique(self.design.u[position], return_inverse=True)
+        times = normalise(as_column(index.from_unit(levels)))
+        return Factor(index.name, codes, len(levels), find_positions(times))
+
+    def _label_times(self) -> Factor | None:
+        labels = self.design.row_labels
+        if (level := date_level(labels)) is None:
+            return None
+        dates = labels.get_level_values(level)
+        name = str(dates.name or ROW_LABELS)
+        return None if dates.hasnans else code_factor(name, dates.array, True)
+
+    def _is_series(self, position: int) -> bool:
+        index, u = self.design.indices[position], self.design.u[position]
+        return is_series(index.low + u * index.span if index.kind == "numeric" else u)
 
     def without_zero_levels(self) -> Source:
         """Drop, now and in later changes, absorbed levels with no positive response.
@@ -304,6 +358,7 @@ class Source:
             n_singletons=n_singletons,
             absorbed=tuple(factors),
             offset=self.extras.offset_values(results),
+            **self.extras.code_panel(results),
             **fields,
         )
         check_rank(self.design)
@@ -350,7 +405,7 @@ class FormulaSource(Source):
         ``caller_namespace()``, called in its own body. The values used are copied,
         and the mapping is not kept.
     **keywords
-        ``absorb``, ``endogenous``, ``instruments`` and ``offset``.
+        ``absorb``, ``endogenous``, ``instruments``, ``offset``, ``unit`` and ``time``.
 
     Examples
     --------

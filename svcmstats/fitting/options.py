@@ -11,20 +11,14 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.core.groups import Groups
 from svcmstats.core.rows import Rows
 from svcmstats.core.spread import Spread
-from svcmstats.design import Design, Index, Source
-from svcmstats.exceptions import DataError, OptionError, check_choice
-from svcmstats.inference.errors import COV_TYPES, ErrorModel
+from svcmstats.design import Design, Index
+from svcmstats.exceptions import OptionError
 from svcmstats.kernel.windows import Bandwidth, Kernel
 from svcmstats.smooths.cubic import quantile_knots
 
 MOST_KNOTS = 1000
-_COV_KWDS = {
-    "cluster": ("groups", "use_correction"),
-    "HAC": ("maxlags", "time", "use_correction"),
-}
 
 
 class Default(str):
@@ -91,84 +85,6 @@ def check_count(name: str, value: Any, least: int, most: float = np.inf) -> int:
         valid = f"at least {least}" if np.isinf(most) else f"from {least} to {most}"
         raise OptionError(f"{name}={value!r} is not valid. It must be {valid}.")
     return int(value)
-
-
-def read_errors(
-    source: Source, cov_type: str | None, cov_kwds: Mapping[str, Any] | None
-) -> tuple[Source, ErrorModel]:
-    """Return the error model, and the source without rows that lack a group."""
-    keywords = dict(cov_kwds or {})
-    absorbed = source.design.absorbed
-    if cov_type is None:
-        if "groups" in keywords or (absorbed and not {"time", "maxlags"} & {*keywords}):
-            cov_type = "cluster"
-        elif {"time", "maxlags"} & {*keywords} or _date_index(
-            source.design
-        ) is not None:
-            cov_type = "HAC"
-        else:
-            cov_type = "HC3"
-    kind = check_choice("cov_type", cov_type, COV_TYPES)
-    valid = _COV_KWDS.get(kind, ())
-    if unknown := [key for key in keywords if key not in valid]:
-        takes = ", ".join(map(repr, valid)) or "no cov_kwds"
-        raise OptionError(
-            f"cov_kwds has {unknown[0]!r}, but cov_type={kind!r} takes {takes}."
-        )
-    groups: list[Groups] = []
-    if kind == "cluster":
-        factors = list(absorbed[:1])
-        if "groups" in keywords or not absorbed:
-            specs = _cluster_specs(keywords.get("groups"))
-            source, factors = source.with_factors(specs)
-        groups = [Groups(each.name, each.codes, each.n_levels) for each in factors]
-    elif kind == "HAC":
-        source, time = _read_time(source, keywords.get("time"))
-        groups = [time]
-    for each in groups:
-        if each.count < 2:
-            raise DataError(
-                f"{each.name} has 1 distinct value, but cov_type={kind!r} needs at "
-                "least 2, and a few dozen to be reliable."
-            )
-    maxlags = keywords.get("maxlags")
-    if maxlags is not None:
-        maxlags = check_count("maxlags", maxlags, 0, groups[0].count - 1)
-    correction = keywords.get("use_correction")
-    correction = None if correction is None else bool(correction)
-    return source, ErrorModel(kind, tuple(groups), maxlags, correction)
-
-
-def _cluster_specs(groups: Any) -> list[Any]:
-    if groups is None:
-        raise OptionError(
-            "cov_type='cluster' needs the clusters, as in cov_kwds={'groups': 'firm'}."
-        )
-    specs = [groups]
-    if isinstance(groups, pd.DataFrame):
-        specs = [column for _, column in groups.items()]
-    elif isinstance(groups, np.ndarray) and groups.ndim == 2:
-        specs = list(groups.T)
-    elif isinstance(groups, list | tuple) and len(groups) <= 3:
-        specs = list(groups)
-    if len(specs) not in (1, 2):
-        raise OptionError(
-            f"groups names {len(specs)} factors, but errors are clustered by 1 or 2."
-        )
-    return specs
-
-
-def _read_time(source: Source, time: Any) -> tuple[Source, Groups]:
-    if time is not None:
-        source, (factor,) = source.with_factors([time], time=True)
-    else:
-        factor = source.order_factor(_date_index(source.design))
-    return source, Groups(factor.name, factor.codes, factor.n_levels)
-
-
-def _date_index(design: Design) -> int | None:
-    kinds = [index.kind for index in design.indices]
-    return next((i for i, k in enumerate(kinds) if k in ("datetime", "period")), None)
 
 
 def read_bandwidth(

@@ -17,10 +17,10 @@ from svcmstats.core.threads import blas_for
 from svcmstats.design import Design, Source
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting.capabilities import check_features, find_features, find_method
+from svcmstats.fitting.error_options import read_errors
 from svcmstats.fitting.options import (
     FitOptions,
     read_bandwidth,
-    read_errors,
     read_knots,
     read_lam,
 )

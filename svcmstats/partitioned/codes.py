@@ -9,6 +9,9 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Ints
+from svcmstats.design.columns import as_column
+from svcmstats.design.design import Factor
+from svcmstats.design.expression import Expression
 from svcmstats.design.grouping import code_factor
 from svcmstats.exceptions import OptionError
 from svcmstats.partitioned.passes import add_over
@@ -36,7 +39,7 @@ class Codes:
 
     Attributes
     ----------
-    source : str or tuple of Codes
+    source : Expression or tuple of Codes
         The expression whose values are the keys, or the two codes that they combine.
     rows : Partitions or None
         The sorted rows whose order the codes follow.
@@ -52,25 +55,25 @@ class Codes:
     aside: int | None = None
 
     @classmethod
-    def find(
-        cls, frame: Any, reader: Reader, code: str, time: bool, nobs: int
-    ) -> Codes:
+    def factor(
+        cls, frame: Any, reader: Reader, column: Expression, time: bool, nobs: int
+    ) -> Factor:
         """Read the partitions once for an expression's distinct values."""
 
         def work(partition: pd.DataFrame) -> Distinct | None:
             if (usable := reader.read(partition)) is None:
                 return None
-            return Distinct(pd.Index(usable.results[code].values).unique())
+            return Distinct(pd.Index(usable.values(column)).unique())
 
         found = add_over(frame, work)
         assert found is not None
-        table = code_factor(code, found.values.array, time).codes
-        return cls(code, found.values, table, nobs)
+        factor = code_factor(column.code, as_column(found.values), time)
+        return replace(factor, codes=cls(column, found.values, factor.codes, nobs))  # type: ignore[arg-type]
 
     def following(self, rows: Any) -> Codes:
         """Return the codes in the order of `rows`, unless they are too many."""
         if len(self.keys) > MOST_GROUPS:
-            name = self.source if isinstance(self.source, str) else "The pair of groups"
+            name = getattr(self.source, "code", "The pair of groups")
             raise OptionError(
                 f"{name} has more than {MOST_GROUPS:,} distinct values, which is the "
                 "limit for the clusters or periods of a Dask frame. Use coarser ones, "
@@ -80,8 +83,8 @@ class Codes:
 
     def look_up(self, usable: Usable) -> Ints:
         """Return the codes of a partition's rows, in the order that they were read."""
-        if isinstance(self.source, str):
-            values = usable.results[self.source].values
+        if isinstance(self.source, Expression):
+            values = usable.values(self.source)
         else:
             values = _pair(*(each.look_up(usable) for each in self.source))
         return self.table[self.keys.get_indexer(values)]

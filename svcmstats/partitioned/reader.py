@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.design.columns import as_numbers
+from svcmstats.design.columns import Column, as_numbers
 from svcmstats.design.design import Design
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Evaluated, Expression
@@ -26,6 +26,12 @@ class Usable:
     rows: Sample
     results: dict[str, Evaluated]
     weights: Floats | None
+
+    def values(self, column: Expression) -> Column:
+        """Return the values of an expression that was read, or of any bare column."""
+        if column.code in self.results:
+            return self.results[column.code].values
+        return self.rows.take(self.rows.table[column.columns["_0"]])
 
     def design(self, like: Design, encoder: Encoder) -> Design:
         """Code the rows, as the design `like` was coded."""

@@ -10,14 +10,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from svcmstats.design.calendar import is_series
 from svcmstats.design.design import Design, Factor
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Expression
+from svcmstats.design.grouping import date_level
 from svcmstats.design.sample import Sample
-from svcmstats.design.source import FormulaSource
+from svcmstats.design.source import ROW_LABELS, FormulaSource
 from svcmstats.design.table import Table
 from svcmstats.exceptions import OptionError
-from svcmstats.partitioned.codes import Codes
+from svcmstats.partitioned.codes import MOST_GROUPS, Codes
 from svcmstats.partitioned.passes import refuse
 from svcmstats.partitioned.reader import Reader
 from svcmstats.partitioned.survey import Survey, check_row_by_row, learn_states
@@ -96,7 +98,9 @@ class PartitionedSource(FormulaSource):
     ) -> None:
         if weights is not None:
             weights = self._column(weights, "weights")
-        self._survey(Reader(dict(expressions), weights, self.missing))
+        self._survey(
+            Reader({**self.extra_expressions, **expressions}, weights, self.missing)
+        )
 
     def _survey(self, reader: Reader) -> None:
         fresh = {code: each.forget() for code, each in reader.expressions.items()}
@@ -107,10 +111,17 @@ class PartitionedSource(FormulaSource):
         check_row_by_row(reader, witnesses)
         self.table = Table(witnesses)
         super()._build(reader.expressions, Sample(self.table, "drop"), reader.weights)
+        self._panel = {
+            role: self._factor(code, role == "time")
+            for role, code in (("unit", self.extras.unit), ("time", self.extras.time))
+            if code is not None
+        }
+        self.design = replace(self.design, unit=None, time=None)  # only the witnesses'
         self._wrap()
 
     def _wrap(self) -> None:
         self._pilot, self.design = self.design, PartitionedDesign(self, self._found)
+        vars(self.design).update(self._panel)
 
     def _copied_columns(self) -> dict[str, Any]:
         return {}
@@ -136,19 +147,40 @@ class PartitionedSource(FormulaSource):
         )
         return source, [source._factor(code, time) for code in columns]
 
-    def order_factor(self, index: int | None) -> Factor:
-        """Code the rows by the values of an index."""
-        if index is None:
-            raise OptionError(
-                "The rows of a Dask frame have no order for HAC errors to follow. "
-                "Name a column of times, as in cov_kwds={'time': 'date'}."
-            )
-        return self._factor(self.design.indices[index].name, True)
+    def row_order(self) -> Factor:
+        """Refuse, since partitions have no order."""
+        raise OptionError(
+            "The rows of a Dask frame have no order for HAC errors to follow. Name a "
+            "column of times, as in from_formula(..., time='date')."
+        )
 
-    def _factor(self, code: str, time: bool) -> Factor:
-        assert isinstance(self.design, PartitionedDesign)
-        codes = Codes.find(self.design.frame, self.reader, code, time, self.design.nobs)
-        return Factor(code, codes, codes.max() + 1)  # type: ignore[arg-type]
+    def _index_times(self, position: int) -> Factor:
+        return self._factor(self.design.indices[position].name, True)
+
+    def _label_times(self) -> Factor | None:
+        labels = self.frame._meta.index
+        if date_level(labels) is None or labels.nlevels > 1:
+            return None
+        if self.frame.index.to_series().isna().any().compute():
+            return None
+        name = str(labels.name or ROW_LABELS)
+        return self._factor(Expression(name, {"_0": labels.name}), True)
+
+    def _is_series(self, position: int) -> bool:
+        name = self.design.indices[position].name
+        # Only if the lowest values are a series can a pass find that all are.
+        if not is_series(self._found.lowest[name]):
+            return False
+        if self.design.nobs > MOST_GROUPS:
+            return self._found.n_distinct[name] == self.design.nobs
+        keys = np.asarray(self._index_times(position).codes.keys)  # type: ignore[attr-defined]
+        return len(keys) == self.design.nobs and is_series(keys.astype(float))
+
+    def _factor(self, column: str | Expression, time: bool) -> Factor:
+        if isinstance(column, str):
+            column = self.reader.expressions[column]
+        frame = self.reader.narrow(self.frame)
+        return Codes.factor(frame, self.reader, column, time, self._found.n_usable)
 
     def with_varying(self, terms: Sequence[str]) -> PartitionedSource:
         """Return the model of the same rows in which exactly these terms vary."""

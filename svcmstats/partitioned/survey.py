@@ -26,6 +26,8 @@ from svcmstats.partitioned.reader import Reader, Usable
 SPACED_ROWS = 20_000
 # The rows kept for each level of a term, and for a number that is seldom unusual.
 WITNESSES = 4
+# So many of an index's lowest values show whether it may be a regular series.
+N_LOWEST = 2_000
 
 
 def learn_states(frame: Any, reader: Reader) -> Reader:
@@ -82,18 +84,26 @@ class Survey:
     ----------
     n_distinct : Counter
         For each index, the sum of the partitions' numbers of distinct values.
+    lowest : dict of ndarray
+        For each index, its lowest values, in order.
     """
 
     n_rows: int
     n_usable: int
     n_distinct: Counter[str]
+    lowest: dict[str, Floats]
     witnesses: list[pd.DataFrame]
 
     def __add__(self, other: Survey) -> Survey:
+        lowest = self.lowest | other.lowest
+        for name in self.lowest.keys() & other.lowest.keys():
+            both = np.append(self.lowest[name], other.lowest[name])
+            lowest[name] = np.sort(both)[:N_LOWEST]
         return Survey(
             self.n_rows + other.n_rows,
             self.n_usable + other.n_usable,
             self.n_distinct + other.n_distinct,
+            lowest,
             [*self.witnesses, *other.witnesses],
         )
 
@@ -106,14 +116,18 @@ class Survey:
 
         def work(partition: pd.DataFrame) -> Survey:
             if (usable := reader.read(partition)) is None:
-                return cls(len(partition), 0, Counter(), [])
+                return cls(len(partition), 0, Counter(), {}, [])
             used = usable.rows.take(np.arange(len(partition)))
             chosen = used[_witnesses(usable, reader, formula, spaced)]
             distinct: Counter[str] = Counter()
+            lowest = {}
             for name in formula.indices:
                 for values in _as_numbers(usable.results[name].values):
-                    distinct[name] = len(Spread(np.sort(values)).distinct)
-            return cls(len(partition), len(used), distinct, [partition.iloc[chosen]])
+                    spread = Spread(np.sort(values))
+                    distinct[name] = len(spread.distinct)
+                    lowest[name] = spread.values[:N_LOWEST].astype(float)
+            witnesses = [partition.iloc[chosen]]
+            return cls(len(partition), len(used), distinct, lowest, witnesses)
 
         survey = add_over(frame, work)
         assert survey is not None

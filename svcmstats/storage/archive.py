@@ -18,7 +18,7 @@ import numpy as np
 from svcmstats.exceptions import StorageError
 
 FORMAT = "svcmstats fit"
-VERSION = 1
+VERSION = 2
 MANIFEST = "manifest.json"
 
 PathLike = str | os.PathLike[str]

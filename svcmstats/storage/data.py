@@ -60,7 +60,9 @@ def describe_model(source: Source) -> Record:
         }
     for keyword in _FRAGMENTS:
         model[keyword] = [term.name for term in getattr(source.extras, keyword)]
-    return model | {"offset": source.extras.offset, "missing": source.missing}
+    for keyword in ("offset", "unit", "time"):
+        model[keyword] = getattr(source.extras, keyword)
+    return model | {"missing": source.missing}
 
 
 def describe_data(source: Source) -> Record:
@@ -97,7 +99,9 @@ def rebuild_source(model: Record, data: Record) -> Source:
         unpack_value(each["name"]): _labelled(unpack_column(each), labels)
         for each in data["columns"]
     }
-    keywords = {name: model[name] for name in _FRAGMENTS if model[name]}
+    keywords = {
+        name: model[name] for name in (*_FRAGMENTS, "unit", "time") if model[name]
+    }
     offset = model["offset"]
     keywords["offset"] = columns.pop(offset) if offset == GIVEN_OFFSET else offset
     namespace = {name: unpack_value(value) for name, value in model["variables"]}
@@ -157,6 +161,9 @@ def _from_arrays(arrays: Record, columns: Record, keywords: Record) -> Source:
     """Pass the columns as they were passed; a selection may have moved terms since."""
     names = arrays["columns"] | {
         keyword: keywords.pop(keyword, []) for keyword in ("absorb", "instruments")
+    }
+    names |= {
+        role: [keywords.pop(role)] for role in ("unit", "time") if role in keywords
     }
     frames: Record = {
         argument: pd.DataFrame({name: columns[name] for name in own}) if own else None

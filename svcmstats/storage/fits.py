@@ -6,18 +6,25 @@ loading refits from those, no file depends on how a release arranges its interna
 
 from __future__ import annotations
 
+from dataclasses import replace
 from importlib import import_module
 
 import numpy as np
-import pandas as pd
 
 from svcmstats._types import Bools
 from svcmstats.core.progress import working
-from svcmstats.design import Design
-from svcmstats.exceptions import StorageError, StorageWarning, SVCMError, warn
+from svcmstats.design import Design, Factor
+from svcmstats.exceptions import (
+    StorageError,
+    StorageWarning,
+    SVCMError,
+    check_choice,
+    warn,
+)
+from svcmstats.fitting.error_options import error_model
 from svcmstats.fitting.problem import Problem
 from svcmstats.fitting.state import Fitted
-from svcmstats.inference.errors import ErrorModel
+from svcmstats.inference.errors import COV_TYPES, ErrorModel
 from svcmstats.storage import archive
 from svcmstats.storage.data import (
     describe_data,
@@ -26,6 +33,7 @@ from svcmstats.storage.data import (
     spread_out,
 )
 from svcmstats.storage.family import describe_outcome, read_family
+from svcmstats.storage.migrations import migrate
 from svcmstats.storage.smoothing import describe_smoothing, refit
 from svcmstats.storage.values import Record
 
@@ -63,6 +71,7 @@ def load(path: archive.PathLike) -> tuple[Fitted, Problem]:
     """Return what `save` was given, by a refit."""
     content = archive.read(path)
     try:
+        content = migrate(content)
         given, data, errors = content["model"], content["data"], content["errors"]
         plain = Problem.from_source(
             rebuild_source(given, data), read_family(given["family"]), given["quantile"]
@@ -81,26 +90,29 @@ def _describe_errors(errors: ErrorModel) -> Record:
     """Give clusters and times by their ranks, which are all that errors depend on."""
     return {
         "cov_type": errors.kind,
-        "groups": [{"name": g.name, "codes": g.codes} for g in errors.groups if g.name],
+        "groups": [
+            {"name": each.name, "codes": each.codes, "positions": each.positions}
+            for each in errors.groups
+        ],
         "maxlags": errors.maxlags,
         "use_correction": errors.use_correction,
     }
 
 
 def _with_errors(problem: Problem, record: Record, used: Bools | None) -> Problem:
-    table, groups = problem.source.table, []
+    table, factors = problem.source.table, []
     for each in record["groups"]:
-        name, codes = each["name"], spread_out(each["codes"], used, np.nan)
-        groups.append(pd.Series(codes, table.labels, name=name))
-        if name not in table:  # so that a later fit can name them too
-            table.added[name] = codes
-    given = {name: record[name] for name in ("maxlags", "use_correction")}
-    keywords = {name: value for name, value in given.items() if value is not None}
-    if record["cov_type"] == "cluster":
-        keywords["groups"] = groups
-    elif groups:
-        keywords["time"] = groups[0]
-    return problem.with_errors(record["cov_type"], keywords)
+        name, positions = each["name"], each["positions"]
+        ranks = each["codes"].reshape(problem.design.nobs)
+        levels, codes = np.unique(ranks, return_inverse=True)
+        if positions is not None:
+            positions = positions.reshape(len(levels))
+        factors.append(Factor(name, codes, len(levels), positions))
+        if name and name not in table:  # so that a later fit can name them too
+            places = codes if positions is None else positions[codes]
+            table.added[name] = spread_out(places, used, np.nan)
+    kind = check_choice("cov_type", record["cov_type"], COV_TYPES)
+    return replace(problem, assumed=error_model(kind, factors, record))
 
 
 def _check_rebuilds(model: Record, data: Record, design: Design) -> None:

@@ -33,14 +33,14 @@ def test_a_file_is_json_and_plain_arrays(path):
         manifest = json.loads(file.read("manifest.json"), parse_constant=pytest.fail)
         first = manifest["data"]["columns"][0]
         values = np.load(file.open(first["values"]["npy"]), allow_pickle=False)
-    assert (manifest["format"], manifest["version"]) == ("svcmstats fit", 1)
+    assert (manifest["format"], manifest["version"]) == ("svcmstats fit", 2)
     assert manifest["model"]["formula"] == FORMULA
     assert (values == sample(60)[first["name"]]).all()
 
 
 def test_a_newer_format_is_refused(path):
-    rewrite(path, version=2, svcmstats="9.0")
-    with pytest.raises(StorageError, match="version 2, from svcmstats 9.0.*Upgrade"):
+    rewrite(path, version=3, svcmstats="9.0")
+    with pytest.raises(StorageError, match="version 3, from svcmstats 9.0.*Upgrade"):
         svcm.load(path)
 
 

@@ -1,0 +1,24 @@
+"""Bring what an earlier format holds into today's, with the meaning that it had."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from svcmstats.storage.values import Record
+
+
+def migrate(content: Record) -> Record:
+    """Return the manifest of a file of any known version as today's."""
+    if content["version"] == 1:
+        _from_version_1(content)
+    return content
+
+
+def _from_version_1(content: Record) -> None:
+    model, errors = content["model"], content["errors"]
+    model |= {"unit": None, "time": None}
+    if errors["cov_type"] == "HAC" and not errors["groups"]:  # the order of the rows
+        rows = content["check"]["rows"][-1] + 1
+        errors["groups"] = [{"name": "", "codes": np.arange(rows)}]
+    for groups in errors["groups"]:
+        groups["positions"] = None  # times followed each other, whatever their gaps
