@@ -48,6 +48,10 @@ class WeakInstrumentWarning(SVCMWarning):
     """The instruments barely move an endogenous regressor, over part of the index."""
 
 
+class ErrorModelWarning(SVCMWarning):
+    """The data contradict what is assumed of the errors, or cannot support a test."""
+
+
 class ConvergenceWarning(SVCMWarning):
     """An iteration stopped before it converged."""
 

@@ -9,11 +9,12 @@ from svcmstats.core.progress import working
 from svcmstats.design import ArraySource, FormulaSource, caller_namespace
 from svcmstats.exceptions import (
     ConvergenceWarning,
+    ErrorModelWarning,
     SparseDataWarning,
     WeakInstrumentWarning,
     warn,
 )
-from svcmstats.fitting import caveats
+from svcmstats.fitting import caveats, dependence
 from svcmstats.fitting.error_options import expand_cluster
 from svcmstats.fitting.options import FitOptions
 from svcmstats.fitting.problem import Problem
@@ -118,6 +119,7 @@ class SVCM:
         self,
         method: str | None = None,
         *,
+        gls: bool = False,
         cluster: Any = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
@@ -135,6 +137,10 @@ class SVCM:
         ----------
         method : {"local_linear", "spline"}, optional
             The default is the spline, unless an option of the other method is given.
+        gls : bool
+            Fit by feasible generalised least squares, under the working model of the
+            errors. It is more precise, and needs regressors that are uncorrelated with
+            the other errors of their cluster or series. Standard errors stay robust.
         cluster : str or list of two, optional
             The columns to cluster by: short for ``cov_type="cluster"`` with these
             ``groups``.
@@ -147,7 +153,7 @@ class SVCM:
             and ``time``. For both, statsmodels' ``use_correction``.
         bw : float or Timedelta, optional
             Local linear: the Gaussian kernel's standard deviation or Epanechnikov's
-            half-width, in the index's units. The default is to cross-validate.
+            half-width, in the index's units. By default it is chosen from the data.
         kernel : {"gaussian", "epanechnikov"}
         estimator : {"profile", "average", "semilocal"}
             Local linear: how to estimate the constants.
@@ -157,11 +163,12 @@ class SVCM:
         lam : float or mapping from curve to float, optional
             Spline: the lambda of Kim's (3), with the index mapped to [0, 1]. Those
             not given are chosen.
-        knots : int, array_like or mapping from index to either, optional
+        knots : int, array_like or mapping from index or curve to either, optional
             Spline: the number of knots to put at quantiles, or their positions.
-        smoothing : {"gcv", "reml", "cv"}, optional
-            Spline: how to choose `lam`. The default is modified GCV, or under cluster
-            or HAC errors cross-validation over whole clusters or time blocks.
+        smoothing : {"reml", "gcv", "cv"}, optional
+            Spline: how to choose `lam`. The default is REML under the working model of
+            the errors. ``"reml"`` and Kim's modified ``"gcv"`` take them to be
+            independent and alike, and ``"cv"`` leaves out clusters or time blocks.
 
         Returns
         -------
@@ -182,7 +189,9 @@ class SVCM:
         {'x2': 1.0, 'x3': 0.5}
         """
         errors = expand_cluster(cluster, cov_type, cov_kwds)
-        problem = self._problem.with_errors(*errors)
+        problem = self._problem.with_errors(*errors).with_gls(gls)
+        if gls:
+            dependence.check_gls(problem)
         options = FitOptions(
             method, bw, kernel, estimator, widen, lam, knots, smoothing
         )
@@ -205,6 +214,11 @@ class SVCM:
             warn(message, WeakInstrumentWarning)
         for message in state.quantile_doubts():
             warn(message, SparseDataWarning)
+        doubts = state.gls_doubts()
+        if cov_type is None:
+            doubts += dependence.unmarked_order(problem, state.fit)
+        for message in doubts:
+            warn(message, ErrorModelWarning)
         return SVCMResults(self, self._problem, state)
 
     def select(
@@ -212,6 +226,7 @@ class SVCM:
         criterion: str | None = None,
         *,
         candidates: str = "vc",
+        gls: bool = False,
         cluster: Any = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
@@ -231,7 +246,7 @@ class SVCM:
         candidates : {"vc", "all"}
             Whether only the ``vc`` terms may vary, or every term. A categorical term is
             chosen as a whole.
-        cluster, cov_type, cov_kwds
+        gls, cluster, cov_type, cov_kwds
             As in `fit`. `Selection.fit` keeps them.
         bw, kernel
             As in `fit`, for the criteria other than ``"robust"``, which has no
@@ -260,7 +275,7 @@ class SVCM:
         given = "robust" if criterion is None else criterion
         errors = expand_cluster(cluster, cov_type, cov_kwds)
         return Selection(
-            self, choose(self._problem, given, candidates, options, *errors)
+            self, choose(self._problem, given, candidates, options, *errors, gls)
         )
 
 

@@ -39,7 +39,7 @@ _SOURCE_KEYWORDS = (
     *("endogenous", "instruments", "offset", "missing"),
 )
 _FIT_KEYWORDS = (
-    *("method", "cluster", "cov_type", "cov_kwds"),
+    *("method", "gls", "cluster", "cov_type", "cov_kwds"),
     *("bw", "kernel", "estimator", "widen", "lam", "knots", "smoothing"),
 )
 
@@ -63,7 +63,7 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         for units that the fit has not seen, as under ``GroupKFold``.
     missing : {"raise", "drop"}
         With ``"drop"``, incomplete rows are left out of the fit and predicted as NaN.
-    cluster, cov_type, cov_kwds
+    gls, cluster, cov_type, cov_kwds
         As in `svcmstats.SVCM.fit`. Clusters and times are named columns of ``X``.
     method, bw, kernel, estimator, widen, lam, knots, smoothing
         As in `svcmstats.SVCM.fit`; None takes the default there.
@@ -102,6 +102,7 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         effects: bool = True,
         missing: str = "raise",
         method: str | None = None,
+        gls: bool = False,
         cluster: Any = None,
         cov_type: str | None = None,
         cov_kwds: Mapping[str, Any] | None = None,
@@ -116,7 +117,8 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         self.formula, self.variables, self.missing = formula, variables, missing
         self.absorb, self.endogenous, self.instruments = absorb, endogenous, instruments
         self.offset, self.family, self.quantile = offset, family, quantile
-        self.unit, self.time, self.cluster, self.effects = unit, time, cluster, effects
+        self.unit, self.time, self.effects = unit, time, effects
+        self.gls, self.cluster = gls, cluster
         self.method, self.cov_type, self.cov_kwds = method, cov_type, cov_kwds
         self.bw, self.kernel, self.estimator, self.widen = bw, kernel, estimator, widen
         self.lam, self.knots, self.smoothing = lam, knots, smoothing

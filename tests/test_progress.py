@@ -22,7 +22,7 @@ def test_only_slow_work_shows_a_bar(name, capsys, monkeypatch):
     WORK[name](model)
     assert capsys.readouterr() == ("", "")
     monkeypatch.setattr(progress, "PATIENCE_SECONDS", 0.0)
-    WORK[name](model)
+    WORK[name](svcm.from_formula(FORMULA, sample(100)))
     shown = capsys.readouterr()
     assert name in shown.err
     assert not shown.out

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from svcmstats._types import Bools, Floats, Ints
+from svcmstats._types import Bools, Floats
 from svcmstats.core.influence import Influence
 from svcmstats.core.rows import Rows
+
+# A row with less leverage holds less than this share of any estimate's variance.
+HEAVY = 0.01
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,19 @@ class Search:
 
 
 class Totals(NamedTuple):
-    """Sums over the rows of a fit."""
+    """Sums over the rows of a fit.
+
+    `heavy` counts the rows of leverage over `HEAVY`. `squared_errors` differs from
+    `squared_residuals` in leaving out the whitening and weights of GLS, and
+    `lagged_errors` multiplies each by the one before it in the data.
+    """
 
     leverage: float
     squared_residuals: float
     sparse: int
-    squared_leverage: float
+    heavy: int
+    squared_errors: float
+    lagged_errors: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,39 +135,50 @@ class Fit(ABC):
     def evaluate(self, at: Floats) -> Floats:
         """Return the curves, with shape (p, m), at indices of shape (k, m)."""
 
-    @abstractmethod
-    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
-        """Refit without each fold; the result gives the change in its residuals."""
+    @property
+    def innovations(self) -> Floats:
+        """The residuals, less any correlation that the fit has removed."""
+        return self.residuals
 
     @property
     def flexible(self) -> Fit:
         """The fit on which simultaneous bands rest, with the same influence rows."""
         return self
 
-    @property
-    def net_rows(self) -> Rows:
-        """The rows, net of any fixed effects."""
-        return self.rows
-
     def leftover_bias(self, estimands: Estimands) -> Floats | float:
         """Estimate the smoothing bias that ``debias=True`` leaves in `estimands`."""
         return 0.0
 
-    def bias_variance(self, meat: Floats) -> Floats | float:
-        """Return what smoothing bias adds to the summed squares of the influence."""
-        return 0.0
+    def bias_variance(self, meat: Floats, guards: Floats | float = 1.0) -> Floats:
+        """Return what smoothing bias adds to the diagonal of the scores' `meat`."""
+        return np.zeros(len(meat))
+
+    def margins(self) -> list[Estimands]:
+        """Return, for each penalty, the coefficients that it is about to shrink."""
+        return []
+
+    def known_gram(self, influence: Influence) -> Floats | None:
+        """Return the cross products of some influence rows, if the fit has them."""
+        return None
 
     @cached_property
     def totals(self) -> Totals:
         """What one pass over the rows' own results gives."""
-        return self.rows.total(
-            lambda: Totals(
+
+        def work() -> Totals:
+            residuals, precision = self.residuals, self.rows.precision
+            errors = residuals if precision is None else residuals / np.sqrt(precision)
+            given = self.rows.unsort(errors)
+            return Totals(
                 float(self.leverage.sum()),
-                float(self.residuals @ self.residuals),
+                float(self.innovations @ self.innovations),
                 int(np.count_nonzero(self.sparse)),
-                float(self.leverage @ self.leverage),
+                int(np.count_nonzero(self.leverage > HEAVY)),
+                float(errors @ errors),
+                float(given[1:] @ given[:-1]),
             )
-        )
+
+        return self.rows.total(work)
 
     @property
     def rank(self) -> float:
@@ -174,6 +194,11 @@ class Fit(ABC):
     def scale(self) -> float:
         """The error variance."""
         return self.totals.squared_residuals / self.df_resid
+
+    @property
+    def error_variance(self) -> float:
+        """The mean variance of least-squares errors, before any whitening."""
+        return self.totals.squared_errors / self.df_resid
 
     @property
     def user_level(self) -> Floats:

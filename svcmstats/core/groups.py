@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -47,7 +48,30 @@ class Groups:
             "", self.codes.astype(np.int64) * other.count + other.codes
         )
 
-    def blocks(self, length: int) -> Groups:
-        """Merge runs of `length` consecutive groups."""
-        count = max(self.count // length, 2)
-        return Groups(self.name, self.codes * count // self.count, count)
+    def merged(self, table: Ints) -> Groups:
+        """Return the coarser groups to which `table` assigns these."""
+        in_memory = isinstance(self.codes, np.ndarray)
+        codes = table[self.codes] if in_memory else self.codes.mapped(table)  # type: ignore[attr-defined]
+        return Groups(self.name, codes, int(table.max()) + 1)
+
+    def calendar(self, longest: int) -> Ints:
+        """Return each period's place in time, with gaps cut to `longest` steps."""
+        if self.positions is None:
+            return np.arange(self.count)
+        return np.append(0, np.diff(self.positions).clip(max=longest).cumsum())
+
+    @cached_property
+    def gaps(self) -> tuple[Floats, Ints, Ints]:
+        """The distinct steps between periods, which one each is, and their counts.
+
+        Steps over four are rounded to a power of two, so that there are few.
+        """
+        steps = np.diff(self.calendar(2**20))
+        steps = np.where(steps > 4, 2 ** np.rint(np.log2(steps)), steps)
+        return np.unique(steps, return_inverse=True, return_counts=True)
+
+
+def deal(keys: Sequence[Floats], count: int) -> Ints:
+    """Deal items into `count` hands in the order of their keys, and not their names."""
+    rounded = [np.round(key / (np.abs(key).max() or 1.0), 9) for key in keys]
+    return np.lexsort(rounded[::-1]).argsort() % count

@@ -210,6 +210,21 @@ class PanelInfluence:
         return [(slice(*own), *mapping) for own, mapping in pairs]
 
 
+def dense_rows(influence: Influence, rows: Ints, scale: Floats | None = None) -> Floats:
+    """Return some rows' vectors, each times its entry in the `scale` of all rows."""
+    scale = np.broadcast_to(1.0, rows.max(initial=0) + 1) if scale is None else scale
+    return influence.sums(rows, np.arange(len(rows) + 1), scale)
+
+
+def dense_gram(influence: Influence, multiplier: Floats) -> Floats:
+    """Do as `Influence.gram`, for vectors that have no cheaper form."""
+    gram = np.zeros((influence.size, influence.size))
+    for part in row_slices(len(multiplier), influence.size // 8):
+        vectors = dense_rows(influence, np.arange(part.start, part.stop), multiplier)
+        gram += vectors.T @ vectors
+    return gram
+
+
 def _group_sums(scores: Floats, bounds: Ints) -> Floats:
     if len(bounds) - 1 == scores.shape[1]:
         return scores.T

@@ -65,3 +65,24 @@ def constant_multiples(gram: Floats, totals: Floats, weight: float) -> Floats:
     """
     multiples = np.linalg.lstsq(gram, totals, rcond=None)[0]
     return multiples * (totals @ multiples > weight * (1 - 1e-11))
+
+
+def variances(loadings: Floats, cov: Floats) -> Floats:
+    """Return the diagonal of ``loadings @ cov @ loadings.T``, clear of rounding."""
+    return np.einsum("ij,ij->i", loadings @ cov, loadings).clip(0)
+
+
+def nearest_correlation(cov: Floats) -> Floats:
+    """Return the correlations of `cov`, once any negative eigenvalue is set to zero."""
+
+    def standardised(matrix: Floats) -> Floats:
+        scale = np.abs(matrix.diagonal()).clip(1e-300) ** -0.5
+        return matrix * scale * scale[:, None]
+
+    unit = standardised(cov)
+    try:
+        np.linalg.cholesky(unit + 1e-9 * np.eye(len(unit)))
+    except np.linalg.LinAlgError:
+        values, axes = np.linalg.eigh(unit)
+        unit = standardised((axes * values.clip(1e-12)) @ axes.T)
+    return unit

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -43,8 +43,9 @@ class Rows:
         What kind of curve multiplies each varying regressor.
     levels : Levels
         Of the design's columns (x, z, y), in the user's units.
-    working : ndarray of shape (n,) or None
-        The further weights by which a linearised model has multiplied the rows.
+    working, precision : ndarray of shape (n,) or None
+        The further weights by which a linearised model, and a model of the errors'
+        variances, have multiplied the rows.
     """
 
     u: Floats
@@ -56,6 +57,7 @@ class Rows:
     scaling: Scaling
     levels: Levels
     working: Floats | None = None
+    precision: Floats | None = None
     in_memory: ClassVar[bool] = True
 
     @classmethod
@@ -179,13 +181,25 @@ class Rows:
     @property
     def roots(self) -> Floats:
         """What each row was multiplied by: the column that a constant becomes."""
-        squares = np.ones(len(self)) if self.weights is None else self.weights
-        return np.sqrt(squares if self.working is None else squares * self.working)
+        squares = [
+            w for w in (self.weights, self.working, self.precision) if w is not None
+        ]
+        return np.sqrt(reduce(np.multiply, squares)) if squares else np.ones(len(self))
+
+    @property
+    def is_reweighted(self) -> bool:
+        """Whether the rows at hand have weights beyond the user's."""
+        return self.working is not None or self.precision is not None
+
+    @property
+    def is_weighted(self) -> bool:
+        """Whether the rows at hand have weights of any kind."""
+        return self.weights is not None or self.is_reweighted
 
     @cached_property
     def sums(self) -> Floats:
         """The weighted sum of each column, and last that of the weights."""
-        if self.weights is None and self.working is None:
+        if not self.is_weighted:
             return np.append(self.columns.sum(axis=1), len(self))
         roots = self.roots
         return np.append(self.columns @ roots, roots @ roots)
@@ -209,6 +223,11 @@ class Rows:
         """Return the same rows with other columns."""
         return replace(self, columns=columns, **changes)
 
+    def reweighted(self, variance: Callable[[Rows], Floats]) -> Rows:
+        """Return the rows weighted by one over their errors' relative `variance`."""
+        precision = 1 / variance(self)
+        return self.with_columns(self.columns * np.sqrt(precision), precision=precision)
+
     def subset(self, keep: Bools) -> Rows:
         """Return some of the rows, on the same scale."""
         kept = np.flatnonzero(keep)
@@ -219,6 +238,7 @@ class Rows:
             weights=None if self.weights is None else self.weights[kept],
             order=self.order[kept],
             working=None if self.working is None else self.working[kept],
+            precision=None if self.precision is None else self.precision[kept],
         )
 
     def with_varying_intercept(self, index: int) -> Rows:

@@ -7,9 +7,10 @@ from itertools import chain, pairwise
 
 import numpy as np
 
-from svcmstats._types import Floats
+from svcmstats._types import Floats, Ints
 from svcmstats.core.groups import Groups
-from svcmstats.core.influence import Influence
+from svcmstats.core.influence import Influence, dense_rows
+from svcmstats.core.moments import row_slices
 from svcmstats.core.progress import step
 from svcmstats.core.rows import Rows
 from svcmstats.core.sums import running_sums
@@ -26,18 +27,55 @@ def grouped_meat(
     if rows.in_memory:
         sums = group_scores(influence, multiplier(), groups)
     else:  # A group may span partitions, so all groups' scores must be held at once.
-        sums = iter([rows.total(lambda: _all_scores(influence, multiplier(), groups))])
+        sums = iter([all_scores(rows, influence, multiplier, groups)])
+    if lags and groups.positions is not None:
+        sums = _on_calendar(sums, groups.calendar(lags + 1))
     total = np.zeros((influence.size, influence.size))
     for scores in _moving_sums(sums, lags, influence.size) if lags else sums:
         total += scores.T @ scores
     return total / (lags + 1)
 
 
-def _all_scores(influence: Influence, residuals: Floats, groups: Groups) -> Floats:
+def all_scores(
+    rows: Rows, influence: Influence, multiplier: Callable[[], Floats], groups: Groups
+) -> Floats:
+    """Return every group's summed scores."""
+    return rows.total(lambda: _scores_at_hand(influence, multiplier(), groups))
+
+
+def group_grams(
+    rows: Rows,
+    influence: Influence,
+    groups: Groups,
+    multiplier: Callable[[], Floats] | None = None,
+) -> tuple[Floats, Floats]:
+    """Return each group's cross products: of the rows, and of the multiplied rows."""
+
+    def work() -> Floats:
+        step()
+        order, bounds = groups.layout
+        scale, size = multiplier and multiplier(), influence.size
+        grams = np.zeros((1 + (scale is not None), groups.count, size, size))
+        for part in row_slices(len(order), size // 8):
+            vectors, edges = dense_rows(influence, order[part]), bounds - part.start
+            for position, gram in enumerate(grams):
+                if position:
+                    vectors = vectors * scale[order[part], None]  # type: ignore[index]
+                for group, (first, last) in enumerate(pairwise(edges.clip(0))):
+                    if len(own := vectors[first:last]):
+                        gram[group] += own.T @ own
+        return grams
+
+    grams = rows.total(work)
+    return grams[0], grams[-1]
+
+
+def _scores_at_hand(influence: Influence, residuals: Floats, groups: Groups) -> Floats:
     """Return every group's summed scores, with zeros for those not at hand."""
-    scores, present = np.zeros((groups.count, influence.size)), groups.totals(None) > 0
-    at_hand = Groups("", (present.cumsum() - 1)[groups.codes], int(present.sum()))
-    scores[present] = np.vstack(list(group_scores(influence, residuals, at_hand)))
+    if (present := groups.totals(None) > 0).all():
+        return np.vstack(list(group_scores(influence, residuals, groups)))
+    scores, at_hand = np.zeros((groups.count, influence.size)), present.cumsum() - 1
+    scores[present] = _scores_at_hand(influence, residuals, groups.merged(at_hand))
     return scores
 
 
@@ -53,6 +91,18 @@ def group_scores(
         step()
         own = bounds[first : last + 1]
         yield influence.sums(rows[own[0] : own[-1]], own - own[0], residuals)
+
+
+def _on_calendar(chunks: Iterator[Floats], places: Ints) -> Iterator[Floats]:
+    """Yield the periods' scores, with zeros for the periods in the calendar's gaps."""
+    done, following = 0, 0
+    for chunk in chunks:
+        for part in row_slices(len(chunk), chunk.shape[1]):
+            own = places[done : (done := done + part.stop - part.start)] - following
+            filled = np.zeros((own[-1] + 1, chunk.shape[1]))
+            filled[own] = chunk[part]
+            following += len(filled)
+            yield filled
 
 
 def _moving_sums(chunks: Iterator[Floats], lags: int, size: int) -> Iterator[Floats]:

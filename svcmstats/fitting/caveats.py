@@ -8,7 +8,6 @@ from svcmstats._types import Floats
 from svcmstats.core.fit import Fit
 from svcmstats.core.moments import locate
 from svcmstats.fitting.problem import Problem
-from svcmstats.inference.errors import ErrorModel
 from svcmstats.inference.tests import wald_test
 from svcmstats.kernel.engine import KernelFit
 
@@ -87,7 +86,7 @@ def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
     return notes
 
 
-def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
+def omitted_intercept(problem: Problem) -> list[str]:
     """Say so if the response clearly depends on an index that has no ``vc(1, u)``."""
     design, notes = problem.design, []
     for position, index in enumerate(design.indices):
@@ -96,7 +95,7 @@ def omitted_intercept(problem: Problem, errors: ErrorModel) -> list[str]:
             continue
         if problem.absorbs_index(position) or _plainly_flat(problem, position):
             continue
-        series = problem.fit_series(errors, intercept_on=position)
+        series = problem.fit_series(intercept_on=position)
         pvalue = wald_test(series, [0], "constant").pvalue
         if pvalue < 0.001:
             formula = problem.source.formula
@@ -124,7 +123,7 @@ def _plainly_flat(problem: Problem, index: int) -> bool:
     fit, starts = problem.series.fit, rows.spreads[index].quantiles(np.arange(8) / 8)
 
     def work() -> list[Floats]:
-        bins, scores = locate(starts, rows.u[index]), fit.residuals * rows.roots
+        bins, scores = locate(starts, rows.u[index]), fit.residuals * fit.rows.roots
         return [
             np.bincount(bins, each, 8).astype(float) for each in (scores, scores**2)
         ]

@@ -84,7 +84,7 @@ def error_model(
         maxlags = check_count("maxlags", maxlags, 0, groups[0].count - 1)
     correction = keywords.get("use_correction")
     correction = None if correction is None else bool(correction)
-    return ErrorModel(kind, tuple(groups), maxlags, correction)
+    return ErrorModel.named(kind, tuple(groups), maxlags, correction)
 
 
 def _default_type(source: Source, keywords: Mapping[str, Any]) -> str:

@@ -25,26 +25,33 @@ from svcmstats.fitting.options import (
     read_lam,
 )
 from svcmstats.fitting.prepared import Prepared
+from svcmstats.inference.correlation import Correlation
+from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.efficient import reweighted, whitening
 from svcmstats.inference.errors import ErrorModel
 from svcmstats.inference.series import Series
+from svcmstats.inference.smoothing import WorkingSmoother, companion, reestimate
 from svcmstats.inference.support import Support
-from svcmstats.kernel.bandwidth import choose_bandwidth
-from svcmstats.kernel.effects import Compressions, fit_profile
-from svcmstats.kernel.effects_search import cross_validate
+from svcmstats.inference.variance import estimate_variance
+from svcmstats.inference.working import WorkingModel
+from svcmstats.kernel.bandwidth import Risk, choose_bandwidth
+from svcmstats.kernel.effects import fit_profile
 from svcmstats.kernel.engine import KernelFit, fit_kernel
 from svcmstats.kernel.estimators import ESTIMATORS
-from svcmstats.kernel.windows import KERNELS, Bandwidth
+from svcmstats.kernel.windows import KERNELS, Bandwidth, Kernel
 from svcmstats.layers.absorber import Absorber, nests
 from svcmstats.layers.outcome import Outcome
 from svcmstats.layers.stack import Layers
 from svcmstats.spline.engine import SplineFit, SplineOptions, fit_spline
 from svcmstats.spline.regression import Regress, Regression
 from svcmstats.spline.search import NAMES
-from svcmstats.spline.unequal import resmooth
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-FEW_TO_VALIDATE = 50
+# The rounds in which GLS estimates the variances again from its own residuals.
+REWEIGHTINGS = 2
+# A curve on fewer rows than this, and a twentieth of all, has no say in a bandwidth.
+FEW_TO_COUNT = 50
 
 
 def sparing_blas(function: F) -> F:
@@ -109,6 +116,14 @@ class Problem:
             return replace(self, assumed=assumed)
         return self.checked(source, assumed, self.outcome)
 
+    def with_gls(self, gls: Any) -> Problem:
+        """Fit under the working model of the errors, or not."""
+        if gls not in (True, False):
+            raise OptionError(f"gls={gls!r} must be True or False.")
+        if gls == self.gls:
+            return self
+        return replace(self, assumed=replace(self.assumed, gls=bool(gls)))
+
     def with_varying(self, terms: Sequence[str]) -> Problem:
         """Let exactly these terms vary, on the same rows and with the same errors."""
         source = self.source.with_varying(terms)
@@ -118,6 +133,11 @@ class Problem:
             prepared = Prepared(source.design, self.outcome)
             return replace(self, source=source, prepared=prepared)
         return self.checked(source, self.assumed, self.outcome)
+
+    @property
+    def gls(self) -> bool:
+        """Whether fits are by generalised least squares."""
+        return self.assumed.gls
 
     @property
     def design(self) -> Design:
@@ -148,20 +168,19 @@ class Problem:
     def errors(self) -> ErrorModel:
         """The error model, for the sorted rows."""
         errors, absorber = self.assumed.reorder(self.rows), self.absorber
-        if absorber and errors.kind == "cluster":
+        if absorber and errors.groups and not errors.is_serial:
             return replace(errors, nested=absorber.nested(errors.groups))
         return errors
 
     @cached_property
     def folds(self) -> Ints:
         """Each sorted row's fold: by cluster, time block or unit if there are any."""
-        rows, absorber = self.rows, self.absorber
-        folds = self.errors.folds(rows)
-        if folds is None and absorber:
-            folds = absorber.folds()
-        if folds is None:
-            folds = rows.ranks() % N_FOLDS
-        return folds
+        rows, errors = self.rows, self.errors
+        if not (
+            units := errors.groups or (self.absorber and self.absorber.factors[:1])
+        ):
+            return rows.ranks() % N_FOLDS
+        return errors.folds(rows, min(units, key=lambda each: each.count)).codes
 
     @cached_property
     def support(self) -> Support:
@@ -169,17 +188,97 @@ class Problem:
         return Support.from_rows(self.rows)
 
     @cached_property
+    def pilot(self) -> tuple[SplineFit, WorkingModel]:
+        """The default least-squares fit, and the working model found with it."""
+        smoother = WorkingSmoother(self.errors, self._may_be_unequal)
+        options = SplineOptions(read_lam(None, self.design))
+        fit = fit_spline(self.rows, options, self._regress(options), smoother)
+        assert smoother.estimated is not None
+        return fit, smoother.estimated
+
+    @property
+    def working(self) -> WorkingModel:
+        """The working model of the errors, which no option of a fit changes."""
+        return self.pilot[1]
+
+    @property
+    def _may_be_unequal(self) -> bool:
+        """Whether to model the variances; a binary response's follow from its mean."""
+        return (
+            self.errors.allows_unequal_variances and self.outcome.family != "Binomial"
+        )
+
+    @cached_property
+    def efficient(self) -> WorkingModel:
+        """The working model for GLS, with variances from GLS's own residuals."""
+        (fit, working), rows = self.pilot, self.rows
+        options = SplineOptions(fit.lam * np.nan, records=fit.records)
+        for _ in range(REWEIGHTINGS if working.variance else 0):
+            regress = whitening(self._regress(options), working.correlation)
+            better = fit_spline(reweighted(rows, working), options, regress)
+            working = reestimate(working, fit, better)
+        return working
+
+    def gls_weighting(self) -> tuple[Rows, Correlation | None]:
+        """Return the rows that GLS fits, and the correlation that it removes."""
+        return reweighted(self.rows, self.efficient), self.efficient.correlation
+
+    @cached_property
+    def settled_errors(self) -> ErrorModel:
+        """The error model, with any lags chosen from the pilot's residuals."""
+        if not self.errors.is_serial or self.errors.maxlags is not None:
+            return self.errors
+        fit = self.pilot[0]
+        return self.errors.settled(fit.rows, lambda: fit.residuals)
+
+    def sandwich(self, fit: Fit) -> Sandwich:
+        """Return the covariances of one of this problem's fits."""
+        errors = self.settled_errors
+        if self.gls or not errors.allows_unequal_variances:
+            return Sandwich(fit, errors, WorkingModel(fit.scale))
+        if not fit.has_bandwidth:
+            return Sandwich(fit, errors, self.working)
+        if errors.groups:
+            return Sandwich(
+                fit, errors, self.working, companion(self.pilot[0], fit.edf)
+            )
+        variance = self.series.variance if fit.totals.heavy else None
+        return Sandwich(fit, errors, WorkingModel(fit.scale, variance))
+
+    @cached_property
     def series(self) -> Series:
         """The unpenalised fit that tests and robust selection use."""
-        return self.fit_series(self.errors)
+        return self.fit_series()
 
-    def fit_series(self, errors: ErrorModel, intercept_on: int | None = None) -> Series:
-        """Fit without a penalty, perhaps with an intercept added on one index."""
+    def fit_series(
+        self, intercept_on: int | None = None, whiten: bool = True
+    ) -> Series:
+        """Fit without a penalty, perhaps with an intercept added on one index.
+
+        Weights that depend on the indices alone change no curve's meaning, so only GLS
+        takes others. Instruments are valid only in their own rows, as they stand.
+        """
         plain = self.rows, Regression
         rows, regress = self.layers.one_step() if self.layers else plain
-        if intercept_on is not None:
-            rows = rows.with_varying_intercept(intercept_on)
-        return Series.from_rows(rows, errors, regress)
+        errors, whiten = self.settled_errors, whiten and not self.design.endogenous
+        working = self.working if errors.groups else WorkingModel(1.0)
+
+        def fit(own: Rows) -> Series:
+            if intercept_on is not None:
+                own = own.with_varying_intercept(intercept_on)
+            return Series.from_rows(own, errors, working, regress, whiten)
+
+        if whiten and self.gls:
+            working = self.efficient
+            return fit(reweighted(rows, working))
+        series = fit(rows)
+        if whiten and self._may_be_unequal:
+            effect = working.squares_design_effect
+            if variance := estimate_variance(
+                rows, series.fit, effect, regressors=False
+            ):
+                return replace(fit(rows.reweighted(variance)), variance=variance)
+        return series
 
     @property
     def features(self) -> set[str]:
@@ -194,6 +293,11 @@ class Problem:
         """Fit by the method that `options` call for."""
         if self.choose_method(options) == "spline":
             return self.fit_spline(options)
+        if self.gls:
+            raise OptionError(
+                "gls=True needs the spline. Leave out method='local_linear' and its "
+                "options, or else gls."
+            )
         return self.fit_kernel(options)
 
     def fit_kernel(self, options: FitOptions) -> KernelFit:
@@ -207,17 +311,11 @@ class Problem:
             )
         bandwidth, search = self.bandwidth(options)
         if absorber:
-            return fit_profile(self.compressions, bandwidth, search)
+            return fit_profile(self.rows, absorber, bandwidth, search)
         return fit_kernel(self.rows, bandwidth, estimator, search)
 
-    @cached_property
-    def compressions(self) -> Compressions:
-        """The projected regressions on which local linear fixed effects rest."""
-        assert self.absorber is not None
-        return Compressions(self.rows, self.absorber, self.folds)
-
     def bandwidth(self, options: FitOptions) -> tuple[Bandwidth, Search]:
-        """Return the bandwidth that `options` give, or else cross-validate one."""
+        """Return the bandwidth that `options` give, or else choose one."""
         kernel = KERNELS[check_choice("kernel", options.kernel, tuple(KERNELS))]
         if options.widen not in (None, True, False):
             raise OptionError(f"widen={options.widen!r} must be True, False or None.")
@@ -230,30 +328,45 @@ class Problem:
                 "widen=False needs a bw: cross-validation always widens its windows "
                 "where the index is sparse."
             )
-        if self.absorber:
-            thin = self.support.active < min(FEW_TO_VALIDATE, self.rows.nobs / 20)
-            found, search = cross_validate(self.compressions.without(thin), kernel)
-            return found.widened(self.rows.n_curves), search
-        return choose_bandwidth(self.rows, kernel, self.errors.folds(self.rows))
+        if self.absorber or self.errors.groups:  # leaving one row out would mislead
+            return self.bandwidth_risk(kernel).choose()
+        return choose_bandwidth(self.rows, kernel)
+
+    def bandwidth_risk(self, kernel: Kernel) -> Risk:
+        """Return the error of each bandwidth, as the pilot spline foretells it."""
+        fit, working = self.pilot
+        meat = working.meat(fit.rows, fit.influence, fit.criteria.gram)
+        noise = fit.solution.noise_ratios(meat, fit.criteria.gram)
+        thin = self.support.active < min(FEW_TO_COUNT, self.rows.nobs / 20)
+        return Risk(self.rows, kernel, fit.edf, noise * (~thin | thin.all()))
 
     def fit_spline(self, options: FitOptions) -> SplineFit:
         """Fit by partial splines."""
-        chosen = self.spline_options(options)
-        regress: Regress = Regression
-        if self.layers:
-            robust = self.errors.kind != "nonrobust"
-            regress = partial(self.layers.regress, robust=robust)
-        fit = fit_spline(self.rows, chosen, regress)
-        unequal = self.errors.kind.startswith("HC") and self.outcome.is_linear
-        if fit.search.criterion == NAMES["gcv"] and unequal:
-            return resmooth(fit, chosen.lam)
-        return fit
+        chosen, rows, smoother = self.spline_options(options), self.rows, None
+        regress, free = self._regress(chosen), np.isnan(chosen.lam)
+        by_default = options.smoothing is None and free.any()
+        if self.gls:
+            rows, correlation = self.gls_weighting()
+            regress = whitening(regress, correlation)
+            if by_default:
+                smoother = WorkingSmoother(self.errors, False, WorkingModel(0))
+        elif options.smoothing is None and chosen.knots is None and free.all():
+            return self.pilot[0]
+        elif by_default:
+            smoother = WorkingSmoother(self.errors, False, self.working)
+        return fit_spline(rows, chosen, regress, smoother)
+
+    def _regress(self, options: SplineOptions) -> Regress:
+        if self.layers is None:
+            return Regression
+        robust, gcv = self.errors.allows_unequal_variances, options.smoothing == "gcv"
+        return partial(self.layers.regress, robust=robust, gcv=gcv)
 
     def spline_options(self, options: FitOptions) -> SplineOptions:
         """Check the spline options, and fill in their defaults."""
         rows, lam = self.rows, read_lam(options.lam, self.design)
         knots = read_knots(options.knots, self.design, rows)
-        smoothing = "cv" if self.errors.groups else "gcv"
+        smoothing = "reml"
         if options.smoothing is not None:
             smoothing = check_choice("smoothing", options.smoothing, tuple(NAMES))
         if not np.isnan(lam).any():

@@ -10,13 +10,12 @@ import numpy as np
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Fit
-from svcmstats.fitting import caveats
+from svcmstats.fitting import caveats, dependence
 from svcmstats.fitting.options import FitOptions
 from svcmstats.fitting.problem import Problem, sparing_blas
 from svcmstats.fitting.strength import Strength, measure_strengths, weak_instruments
-from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.effects import constant_estimands
-from svcmstats.inference.intervals import Intervals, measure
+from svcmstats.inference.intervals import Intervals, covariance, measure
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.layers import quantiles
 from svcmstats.layers.families import fitted_means
@@ -35,7 +34,7 @@ class Fitted:
     def __init__(self, problem: Problem, options: FitOptions, fit: Fit) -> None:
         self.problem, self.options, self.fit = problem, options, fit
         self.design, self.quantile = problem.design, problem.outcome.quantile
-        self.sandwich = Sandwich(fit, problem.errors)
+        self.sandwich = problem.sandwich(fit)
         # For pickles: a Dask worker that predicts must not pass over the rows.
         self.support = problem.support
 
@@ -95,7 +94,7 @@ class Fitted:
     @cached_property
     def constants_cov(self) -> Floats:
         """Their covariance."""
-        return self.sandwich.cov(constant_estimands(self.fit))
+        return covariance(self.sandwich, lambda fit, _: constant_estimands(fit))
 
     @property
     def offset(self) -> Floats | float:
@@ -148,12 +147,32 @@ class Fitted:
         )
 
     @cached_property
+    def hausman(self) -> Floats | None:
+        """For GLS, each term's p-value for agreeing with least squares."""
+        return dependence.hausman_pvalues(self.problem) if self.problem.gls else None
+
+    def gls_doubts(self) -> list[str]:
+        """Say where GLS and least squares disagree, if this is a fit by GLS."""
+        if self.hausman is None:
+            return []
+        return dependence.gls_disagrees(self.problem, self.hausman)
+
+    @cached_property
+    def working_estimates(self) -> dict[str, float]:
+        """The parameters of the working model of the errors."""
+        problem = self.problem
+        working = problem.efficient if problem.gls else self.sandwich.working
+        return working.estimates(problem.rows)
+
+    @cached_property
     def notes(self) -> tuple[str, ...]:
         """What to know about this fit."""
         return (
             *weak_instruments(self.design, self.strengths),
             *self.quantile_doubts(),
-            *caveats.omitted_intercept(self.problem, self.sandwich.errors),
+            *self.gls_doubts(),
+            *dependence.few_units(self.problem, self.sandwich),
+            *caveats.omitted_intercept(self.problem),
             *caveats.sparse_data(self.problem),
             *caveats.about_smoothing(self.problem, self.fit),
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
 
@@ -20,6 +20,7 @@ from svcmstats.fitting.options import check_count
 from svcmstats.fitting.problem import Problem, sparing_blas
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.errors import ErrorModel
+from svcmstats.inference.working import WorkingModel
 from svcmstats.layers.instruments import Instruments
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
@@ -170,7 +171,10 @@ def _test_ranges(
             )
             response -= own * (net @ others)
         fit = regress(response)
-    sandwich, found = Sandwich(fit, errors), []
+    sandwich, found = (
+        Sandwich(fit, replace(errors, conventional=True), WorkingModel(fit.scale)),
+        [],
+    )
     for block, own in zip(blocks, inside, strict=True):
         inverse, value = fit.solution.inverse[block], fit.solution.coefficients[block]
         loadings = np.pad(inverse, ((0, 0), (0, 1)))

@@ -48,7 +48,4 @@ def curve_band(
         )
 
     points, grid = np.atleast_2d(at), trace_grid(sandwich.fit, curve)
-    along = None if deriv else curve
-    return measure_path(
-        sandwich, path, points, grid, simultaneous=simultaneous, curve=along
-    )
+    return measure_path(sandwich, path, points, grid, simultaneous=simultaneous)

@@ -10,7 +10,7 @@ from svcmstats._types import Floats
 from svcmstats.core.groups import Groups
 from svcmstats.core.progress import progress
 from svcmstats.core.scores import group_scores
-from svcmstats.inference.covariance import INTERPOLATED
+from svcmstats.inference.errors import INTERPOLATED
 from svcmstats.inference.series import Series
 from svcmstats.inference.tests import NOISE_FLOOR, CurveTest, departures
 
@@ -40,12 +40,16 @@ def bootstrap_test(
         return -nobs / 2 * np.log1p(-(scores**2 @ kept) / null_rss)
 
     observed = statistic(found.scores.value, fit.totals.squared_residuals)
-    residuals, leverage = fit.regression.residuals_and_leverage(
-        fit.solution.coefficients - found.scores.value @ loadings,
-        fit.solution.inverse - loadings.T @ loadings,
-    )
+    # Under the null, the tested components are neither fitted nor estimated.
+    coefficients = fit.solution.coefficients - found.scores.value @ loadings
+    inverse = fit.solution.inverse - loadings.T @ loadings
+    residuals, leverage = fit.regression.residuals_and_leverage(coefficients, inverse)
+    residuals = fit.regression.innovations(coefficients, residuals)
+    scale = np.ones(replicates)
     if series.sandwich.errors.groups:
-        residuals += series.sandwich.unbending
+        tested = found.scores.combine(np.diag(np.sqrt(kept)))
+        seen, doubt = series.sandwich.seen_under(tested, inverse), series.doubt(tested)
+        scale = np.exp(doubt * rng.standard_normal(replicates) / 2) / np.sqrt(seen)
     else:
         residuals /= np.sqrt(1 - leverage.clip(max=INTERPOLATED))
     groups = _units(series)
@@ -55,10 +59,9 @@ def bootstrap_test(
             signs = rng.integers(0, 2, (replicates, len(scores)), dtype=np.int8) * 2 - 1
             sums += signs.astype(float) @ scores[:, :size]
             bar.update(len(scores))
-    sums *= np.sqrt(series.sandwich.shortfall(curves))
     explained = np.einsum("bi,bi->b", sums @ fit.solution.inverse, sums)
     simulated = statistic(
-        sums @ loadings.T, (residuals @ residuals - explained).clip(0)
+        scale[:, None] * sums @ loadings.T, (residuals @ residuals - explained).clip(0)
     )
     pvalue = (1 + np.sum(simulated >= observed * (1 - 1e-9))) / (1 + replicates)
     return CurveTest(float(observed), float(kept.sum()), float(pvalue))
@@ -66,7 +69,8 @@ def bootstrap_test(
 
 def _units(series: Series) -> Groups:
     """Return the groups of rows whose signs flip together."""
-    errors, groups = series.sandwich.errors, series.sandwich.coarsest
-    if groups is None:
-        return Groups("", np.arange(series.fit.rows.nobs), series.fit.rows.nobs)
-    return groups.blocks((errors.maxlags or 0) + 1) if errors.kind == "HAC" else groups
+    errors, nobs = series.sandwich.errors, series.fit.rows.nobs
+    if not errors.groups:
+        return Groups("", np.arange(nobs), nobs)
+    coarsest = min(errors.groups, key=lambda each: each.count)
+    return coarsest.merged(errors.blocks(coarsest))

@@ -1,10 +1,11 @@
-"""The one covariance routine: sums of influence rows times residuals."""
+"""The sandwich, and its correction under the working model of the errors."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -13,237 +14,375 @@ from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Fit
 from svcmstats.core.groups import Groups
 from svcmstats.core.influence import Influence, PanelInfluence
+from svcmstats.core.linalg import nearest_correlation, variances
 from svcmstats.core.scores import grouped_meat
 from svcmstats.exceptions import IdentificationError
+from svcmstats.inference.calibration import (
+    UNSEEN,
+    Calibration,
+    Moments,
+    row_noise,
+)
 from svcmstats.inference.errors import ErrorModel
 from svcmstats.inference.level import hidden_level, level_scores
+from svcmstats.inference.working import WorkingModel
+from svcmstats.spline.engine import SplineFit
 
-# Past this leverage a row is fitted exactly, and its residual says nothing.
-INTERPOLATED = 0.999
-TAME = 0.7
-# With this many clusters for each degree of freedom, curves bend towards none.
-MANY_CLUSTERS = 200
+# The working model counts as this many degrees of freedom about any one variance. Its
+# errors from unit to unit, or point to point, are then about sqrt(2 / 8), or a half.
+WORKING_DOF = 8.0
+# With statsmodels' two-way errors, a variance under this share of the larger one-way
+# variance has collapsed by chance, and gives way to that one.
+COLLAPSED = 0.25
+
+
+class Assessed(NamedTuple):
+    """Estimated variances, and the degrees of freedom that they rest on."""
+
+    variances: Floats
+    dof: Floats
+
+
+class Pooled(NamedTuple):
+    """The sandwich over the working variance, summed over some estimates."""
+
+    ratio: float
+    dof: float
+
+
+def doubted(dof: Any, doubt: Any) -> Any:
+    """Return the degrees of freedom of a variance whose log is that much noisier.
+
+    The log of a chi-square has a variance of about ``2 / (dof - 1)``, and `doubt` is
+    the variance to add to it.
+    """
+    spare = np.maximum(dof - 1, 0)
+    return dof - spare + spare / (1 + spare * doubt / 2)
 
 
 class Sandwich:
     """Covariances of one fit's estimates under one model of the errors.
 
-    With `tame`, HC3 inflates a row's variance by at most ``1 / TAME`` beyond HC2.
+    Parameters
+    ----------
+    companion : SplineFit, optional
+        For a fit that is no spline, a spline with as many degrees of freedom. That
+        one's estimates are the `shadow` of these, and give their corrections.
     """
 
-    def __init__(self, fit: Fit, errors: ErrorModel, tame: bool = False) -> None:
-        self.fit, self.errors, self.tame = fit, errors, tame
-        self._automatic_lags = errors.kind == "HAC" and errors.maxlags is None
+    def __init__(
+        self,
+        fit: Fit,
+        errors: ErrorModel,
+        working: WorkingModel,
+        companion: SplineFit | None = None,
+    ) -> None:
         if (df_resid := fit.df_resid) < 0.1:
             raise IdentificationError(
                 f"The fit uses {fit.rank:.1f} degrees of freedom, and {fit.rows.nobs} "
                 "rows leave none for its errors. Use more rows, fewer terms or more "
                 "smoothing."
             )
-        if self._automatic_lags:
-            self.errors = errors.with_lags(fit.rows, self._multiplier())
+        self.fit, self.errors = fit, errors
+        self.working, self.companion = working, companion
+        self.errors = errors.settled(fit.rows, lambda: self.residuals)
         self.dof = self.errors.dof(df_resid)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name != "_meats"}
-
-    @cached_property
-    def _meats(self) -> WeakKeyDictionary[Any, dict[object, Any]]:
-        return WeakKeyDictionary()
+        cached = "_known", "_calibrations"
+        return {name: value for name, value in vars(self).items() if name not in cached}
 
     def cov(
-        self, estimands: Estimands, *, bias: bool = True, fit: Fit | None = None
+        self,
+        estimands: Estimands,
+        shadow: Estimands | None = None,
+        *,
+        bias: bool = True,
+        fit: Fit | None = None,
     ) -> Floats:
-        """Return the estimates' covariance, with the engine's allowance for `bias`.
+        """Return the estimates' covariance, which is positive semi-definite.
 
-        `fit` is the fit that made them, if that was `Fit.flexible`.
+        `bias` adds the engine's allowance for it. `fit` is the fit that made the
+        estimates, if that was `Fit.flexible`.
         """
-        loadings = estimands.loadings
-        meats = [
-            self.correction(groups) * self._meat(estimands.influence, groups)
-            for groups in self._groupings
-        ]
-        meat = meats[0] + meats[1] - meats[2] if len(meats) == 3 else meats[0]
-        if bias:
-            known, fit = self._meats[estimands.influence], fit or self.fit
-            if (key := fit is self.fit) not in known:
-                known[key] = fit.bias_variance(meat)
-            meat = meat + known[key]
+        loadings, influence = estimands.loadings, estimands.influence
+        meats = self._meats(influence)
+        meat = meats[0] if len(meats) == 1 else meats[0] + meats[1] - meats[2]
+        if not self.errors.conventional:  # so that an unseen estimate has a correlation
+            meat = meat + UNSEEN * self.working_meat(influence)
         cov = loadings @ meat @ loadings.T
-        if self.errors.nested:
-            hidden = loadings @ self._hidden(estimands.influence)
-            cov += np.outer(hidden, hidden)
-        if len(meats) == 3:
-            # A difference of three estimates can fall to zero or below by chance.
-            one_way = np.maximum(*(_variances(loadings, each) for each in meats[:2]))
-            collapsed = np.flatnonzero(cov.diagonal() < one_way / 4)
-            cov[collapsed, collapsed] = one_way[collapsed]
-        return (cov + cov.T) / 2
+        if len(meats) > 1 or not self.errors.conventional:
+            deviations = np.sqrt(self._sampling(estimands, shadow).variances)
+            cov = nearest_correlation(cov) * np.outer(deviations, deviations)
+        root = self._added(estimands, fit, bias)
+        return (cov + cov.T) / 2 + root @ root.T
 
-    def correction(self, groups: Groups | None) -> float:
-        """Return statsmodels' small-sample factor, at the effective rank."""
-        errors, nobs, df_resid = self.errors, self.fit.rows.nobs, self.fit.df_resid
-        if groups is None:
-            return nobs / df_resid if errors.kind == "HC1" else 1.0
-        df_resid += self._beyond_lines  # `unbending` has allowed for those
-        df_resid += errors.nested
-        if errors.kind == "HAC" and not errors.is_panel:
-            return nobs / df_resid if errors.use_correction else 1.0
-        if errors.use_correction is False:
-            return 1.0
-        return groups.count / (groups.count - 1) * (nobs - 1) / df_resid
+    def assess(
+        self,
+        estimands: Estimands,
+        shadow: Estimands | None = None,
+        *,
+        bias: bool = True,
+        fit: Fit | None = None,
+        pooled: Pooled | None = None,
+    ) -> Assessed:
+        """Return the diagonal of `cov`, with degrees of freedom.
 
-    def _hidden(self, influence: Influence) -> Floats:
-        """Return what one standard error of the hidden level adds to the scores."""
-        if "level" not in (known := self._meats[influence]):
-            error = hidden_level(self.fit, self.errors)
-            known["level"] = error * level_scores(self.fit.rows, influence)
-        return known["level"]
-
-    def local_dof(self, estimands: Estimands, curve: int | None) -> Floats:
-        """Return Student's degrees of freedom; a curve's rest on the units near it."""
-        fit, errors = self.fit, self.errors
-        units = errors.independent_units(fit.rows.nobs)
-        if curve is None or errors.kind == "nonrobust" or units > 2000 * fit.edf[curve]:
-            return np.full(len(estimands.value), self.dof)
-        meat = self._meat(estimands.influence, self.coarsest, curve)
-        most = 0.4 if errors.groups else 0.25
-        share = _variances(estimands.loadings, meat).clip(1e-12, most)
-        return np.minimum(1 / share - 1, self.dof)
-
-    def shortfall(self, curves: Sequence[int]) -> float:
-        """Return the factor by which Bartlett's weights understate a slope's variance.
-
-        It holds if the slope's scores are an AR(1), and is 1 without automatic lags.
+        The values of a curve rest on few units each. Given the curve's `pooled` ratio,
+        each variance is averaged with the working one times that ratio, by their
+        degrees of freedom (as in Smyth 2004).
         """
-        if not self._automatic_lags:
-            return 1.0
-        rho = max(self._slope_persistence[list(curves)].max(initial=0), 0)
-        span = (self.errors.maxlags or 0) + 1
-        return 1 / max(1 - 2 * rho * (1 - rho**span) / (1 - rho**2) / span, 0.25)
+        if pooled is None:
+            found = self._sampling(estimands, shadow)
+        else:
+            local, doubt = self._corrected(estimands, shadow)
+            total = local.dof + WORKING_DOF
+            leaning = pooled.ratio * self._working_variances(estimands)
+            blend = (local.dof * local.variances + WORKING_DOF * leaning) / total
+            dof = np.minimum(total, np.maximum(local.dof, pooled.dof))
+            found = Assessed(blend, doubted(dof, doubt))
+        root = self._added(estimands, fit, bias)
+        return found._replace(variances=found.variances + (root**2).sum(axis=1))
 
-    @cached_property
-    def _slope_persistence(self) -> Floats:
-        rows, residuals = self.fit.rows, self._multiplier()
-        middles = [spread.median for spread in rows.spreads]
-
-        def scores() -> Iterator[Floats]:
-            counted = residuals() * ~self.fit.sparse
-            for shift, index in zip(self._shifts, rows.index_of, strict=True):
-                yield shift * (rows.u[index] - middles[index]) * counted
-
-        return self.errors.persistence(rows, scores)
+    def pool(self, estimands: Estimands, shadow: Estimands | None = None) -> Pooled:
+        """Compare the sum of the estimates' variances with the working model's."""
+        expected = self._working_variances(estimands).sum()
+        if not expected > 0:
+            return Pooled(1.0, self.dof)
+        if not self.errors.groups:
+            noise = row_noise(self.fit, self.working, estimands, expected)
+            found = self._raw_variances(estimands)[0]
+            dof = 1 / (noise[0] + 1 / self.dof)
+        else:
+            found = self._corrected(estimands, shadow)[0].variances
+            loadings = self._visible(shadow or estimands)
+            noises = [each.summed(loadings).noise for each in self._calibrations]
+            dof = 1 / np.max(noises, initial=1e-9)
+        return Pooled(float(found.sum() / expected), float(dof))
 
     @property
-    def coarsest(self) -> Groups | None:
-        """The grouping with the fewest groups, which limits what can be known."""
-        return min(self.errors.groups, key=lambda each: each.count, default=None)
+    def pools(self) -> bool:
+        """Whether a curve's value may rest on so few units as to need its pool."""
+        robust = self.errors.allows_unequal_variances
+        return bool(self.errors.groups or (robust and self.fit.totals.heavy))
 
-    @cached_property
-    def _shifts(self) -> list[Floats]:
-        """Each curve's regressor, net of the other regressors."""
-        rows = self.fit.net_rows
-        inverse = np.linalg.pinv(rows.gram[:-1, :-1], hermitian=True)
-        directions = rows.scaling.transform[: rows.n_curves]
-        duals = directions @ inverse
-        duals /= np.einsum("ij,ij->i", duals, directions)[:, None]
-        return list(duals @ rows.columns[:-1])
+    def pool_evenly(
+        self, estimands: Estimands, shadow: Estimands | None
+    ) -> Pooled | None:
+        """Pool some values of a curve, each counting alike; None if none is known."""
+        expected = self._working_variances(estimands)
+        known = ~np.isnan(estimands.value) & (expected > 0)
+        scale = np.diag(known / np.sqrt(np.where(known, expected, 1)))[known]
+        if not len(scale):
+            return None
+        return self.pool(estimands.combine(scale), shadow and shadow.combine(scale))
+
+    def steady_cov(
+        self, estimands: Estimands, fit: Fit, pooled: Pooled | None
+    ) -> Floats:
+        """Return a covariance whose shape has full rank, however few the units."""
+        if pooled is None:
+            return self.cov(estimands, fit=fit)
+        loadings, root = estimands.loadings, self._added(estimands, fit, True)
+        meat = pooled.ratio * self._visible_meat(estimands.influence)
+        return loadings @ meat @ loadings.T + root @ root.T
+
+    def seen_under(self, estimands: Estimands, inverse: Floats) -> float:
+        """Return the share of a summed variance that another fit's residuals show."""
+        coarsest = min(self._calibrations, key=lambda each: each.units)
+        other = replace(coarsest, inverse=inverse)
+        return float(other.summed(self._visible(estimands)).seen)
+
+    def moments(self, estimands: Estimands) -> list[Moments]:
+        """Return how each grouping's sandwich behaves, for a spline's estimates."""
+        loadings = self._visible(estimands)
+        return [each.each(loadings) for each in self._calibrations]
 
     @cached_property
     def residuals(self) -> Floats:
-        """The residuals as the covariance type adjusts them."""
-        fit, kind = self.fit, self.errors.kind
-        if kind == "nonrobust":
-            return np.full(len(fit.rows), np.sqrt(fit.scale))
-        exact = np.flatnonzero(fit.leverage > INTERPOLATED)
-        residuals = 1 - fit.leverage
-        residuals[exact] = 1
-        if kind != "HC3":
-            residuals **= 0.5 if kind == "HC2" else 0
-        elif self.tame:
-            wild = np.flatnonzero(residuals < TAME)
-            residuals[wild] = np.sqrt(residuals[wild] * TAME)
-        np.divide(fit.residuals, residuals, out=residuals)
-        if self.errors.groups:
-            residuals += self.unbending
-        residuals[exact] = np.sqrt(fit.scale)
-        return residuals
+        """The residuals at hand, as the covariance type adjusts them."""
+        return self.errors.residuals(self.fit)
 
-    @cached_property
-    def unbending(self) -> Floats | float:
-        """What to add to residuals, since curves bend towards each cluster's errors.
+    def _sampling(self, estimands: Estimands, shadow: Estimands | None) -> Assessed:
+        """Return the variances that are reported, before any allowance for bias."""
+        if not self.errors.conventional:
+            found, doubt = self._corrected(estimands, shadow)
+            return found._replace(dof=doubted(found.dof, doubt))
+        raw, *others = self._raw_variances(estimands)
+        if others:
+            both, larger = raw + others[0] - others[1], np.maximum(raw, others[0])
+            raw = np.where(both < COLLAPSED * larger, larger, both)
+        return Assessed(raw, np.full(len(raw), self.dof))
 
-        Leaving out the row's cluster overshoots by about as much as the plain residual
-        falls short, so this is half that change, as in HC2. A time block takes more,
-        as its neighbours still give it away. It fades as the curves straighten, so
-        that for lines statsmodels' correction alone remains.
+    def _corrected(
+        self, estimands: Estimands, shadow: Estimands | None
+    ) -> tuple[Assessed, Floats]:
+        """Return variances that are unbiased under the working model.
+
+        The second result is the variance that doubts about it add to their logs.
         """
-        if self._held_out is None:
-            return 0.0
-        share = (3 / 4 if self.errors.kind == "HAC" else 1 / 2) * min(
-            self._beyond_lines, 1
+        raw, working = (
+            self._raw_variances(estimands),
+            self._working_variances(estimands),
         )
-        return share * self._held_out() * ~self.fit.sparse
+        if not self.errors.groups:
+            noise = row_noise(self.fit, self.working, estimands, working)
+            dof = np.clip(1 / noise.clip(1e-12) - 1, 1e-3, self.dof)
+            return Assessed(raw[0], dof), 0 * dof
+        moments, found = self.moments(shadow or estimands), []
+        for each, own, groups in zip(moments, raw, self.errors.groups, strict=False):
+            unscaled = own / self._factor(groups)
+            found.append((unscaled + UNSEEN * working) / each.seen)
+        shares = np.array(found) / np.sum(found, axis=0).clip(1e-300)
+        noise = np.sum(shares**2 * [each.noise for each in moments], axis=0)
+        doubt = np.sum(shares**2 * [each.mismatch for each in moments], axis=0)
+        doubt *= 2 / WORKING_DOF
+        if (correlation := self.working.correlation) is not None:
+            # The long-run variance goes as exp(2 z), and so does what the lags miss.
+            missed = (1 - moments[0].seen).clip(0)
+            doubt += (2 * correlation.persistence_error * missed) ** 2
+        if len(found) > 1:
+            # The larger one-way variance is a floor (MacKinnon, Nielsen and Webb).
+            found.append(found[0] + found[1] - raw[2])
+            noise *= (
+                np.sum(found[:2], axis=0) / np.max(found, axis=0).clip(1e-300)
+            ) ** 2
+        dof = np.minimum(1 / noise.clip(1e-12), self.fit.df_resid)
+        return Assessed(np.max(found, axis=0), dof), doubt
 
-    @cached_property
-    def _held_out(self) -> Callable[[], Floats] | None:
-        fit, errors = self.fit, self.errors
-        if not errors.groups or self._beyond_lines < 1e-6:
-            return None
-        if errors.kind == "cluster":
-            sizes = fit.rows.total(
-                lambda: [each.totals(None) for each in errors.groups]
+    def _added(self, estimands: Estimands, fit: Fit | None, bias: bool) -> Floats:
+        """Return a root of what smoothing bias and the hidden level add."""
+        loadings, influence, fit = (
+            estimands.loadings,
+            estimands.influence,
+            fit or self.fit,
+        )
+        parts = [loadings[:, :0]]
+        if bias:
+            pull = self._once(
+                influence, ("bias", fit is self.fit), lambda: self._pull(fit, influence)
             )
-            fewest = min(each.sum() ** 2 / (each @ each) for each in sizes)
-            if fewest > MANY_CLUSTERS * fit.edf.sum():
-                return None
-        folds = errors.folds(fit.rows)
-        assert folds is not None
-        return fit.hold_out(folds)
+            parts.append(loadings * np.sqrt(pull))
+        if self.errors.nested:
+            level = self._once(
+                influence, "level", lambda: hidden_level(self.fit, self.errors)
+            )
+            parts.append(loadings @ self._level_scores(influence)[:, None] * level)
+        return np.hstack(parts)
+
+    def _pull(self, fit: Fit, influence: Influence) -> Floats:
+        """Return the variance that the penalty's pull adds to the scores."""
+        if not self.errors.groups:
+            return fit.bias_variance(self._meats(influence)[0])
+        guards = np.array([each.ratio for each in self.guards])
+        return fit.bias_variance(self.working_meat(influence), guards)
 
     @cached_property
-    def _beyond_lines(self) -> float:
-        """The curves' degrees of freedom in excess of straight lines."""
-        return float((self.fit.edf - 2 + self.fit.rows.centred).clip(0).sum())
+    def guards(self) -> list[Pooled]:
+        """For each penalty, the pool of the coefficients that it is about to shrink."""
+        return [self.pool(each) for each in self.fit.margins()]
+
+    def _raw_variances(self, estimands: Estimands) -> list[Floats]:
+        meats = self._meats(estimands.influence)
+        return [variances(estimands.loadings, meat) for meat in meats]
+
+    def _working_variances(self, estimands: Estimands) -> Floats:
+        return variances(estimands.loadings, self._visible_meat(estimands.influence))
+
+    def working_meat(self, influence: Influence) -> Floats:
+        """Return the scores' covariance under the working model."""
+        rows, plain = self.fit.rows, self.fit.known_gram(influence)
+        return self._once(
+            influence, "working", lambda: self.working.meat(rows, influence, plain)
+        )
+
+    def _visible_meat(self, influence: Influence) -> Floats:
+        """Return that covariance, less the part that is any hidden level's."""
+        fit, working, meat = self.fit, self.working, self.working_meat(influence)
+        if not self.errors.nested:
+            return meat
+
+        def find() -> Floats:
+            # Remove from each row its share of the mean, on both sides.
+            scores, rows = self._level_scores(influence), fit.rows
+            mean = scores / rows.sums[-1]
+            variance = working.deviations(rows, 2)() * working.scale
+            weighted = level_scores(rows, influence, variance)
+            half = np.outer(mean, weighted - mean * (variance @ rows.roots**2) / 2)
+            return meat - half - half.T
+
+        return self._once(influence, "visible", find)
+
+    def _level_scores(self, influence: Influence) -> Floats:
+        return self._once(
+            influence, "ones", lambda: level_scores(self.fit.rows, influence)
+        )
+
+    def _visible(self, estimands: Estimands) -> Floats:
+        """Return a spline's loadings, less the part that is the hidden level."""
+        spline = self.spline
+        loadings = estimands.loadings[:, : spline.system.size]
+        if not self.errors.nested:
+            return loadings
+        scores = self._level_scores(spline.influence)[:-1]
+        level = spline.solution.inverse @ scores / spline.rows.sums[-1]
+        return loadings - np.outer(loadings @ scores, level)
+
+    @property
+    def spline(self) -> SplineFit:
+        """The fit, or else its companion."""
+        spline = self.companion or self.fit
+        assert isinstance(spline, SplineFit)
+        return spline
 
     @cached_property
-    def _groupings(self) -> list[Groups | None]:
-        groups = self.errors.groups
-        if len(groups) < 2:
-            return [groups[0] if groups else None]
-        return [*groups, groups[0].cross(groups[1])]
+    def _calibrations(self) -> list[Calibration]:
+        working, errors = self.working, self.errors
+        return [
+            Calibration.build(
+                self.spline, errors, working, groups, working.within(groups)
+            )
+            for groups in errors.groups
+        ]
 
-    def _multiplier(self, shift: int | None = None) -> Callable[[], Floats]:
-        """Return what gives the residuals, or a curve's shift, of the rows at hand."""
-        if shift is not None:
-            return lambda: self._shifts[shift]
-        _ = self._held_out  # the folds are refitted once, from the whole sample
-        return lambda: self.residuals
+    def _factor(self, groups: Groups | None) -> float:
+        return self.errors.factor(self.fit, groups)
 
-    def _meat(
-        self, influence: Influence, groups: Groups | None, shift: int | None = None
-    ) -> Floats:
-        known, rows = self._meats.setdefault(influence, {}), self.fit.rows
-        if (groups, shift) in known:
-            return known[groups, shift]
-        multiplier, lags = self._multiplier(shift), self.errors.maxlags or 0
+    def _meats(self, influence: Influence) -> list[Floats]:
+        """Return statsmodels' middle of the sandwich, for each grouping."""
+
+        def find() -> list[Floats]:
+            groupings = self.errors.groupings
+            return [
+                self._factor(each) * self._meat(influence, each) for each in groupings
+            ]
+
+        return self._once(influence, "meats", find)
+
+    def _meat(self, influence: Influence, groups: Groups | None) -> Floats:
+        rows, lags = self.fit.rows, self.errors.maxlags or 0
         if groups is not None and (lags or groups.count < rows.nobs):
-            found = grouped_meat(rows, influence, multiplier, groups, lags)
-        elif isinstance(influence, PanelInfluence) and influence.suits_moments(
-            shared=shift is None
+            return grouped_meat(rows, influence, lambda: self.residuals, groups, lags)
+        if isinstance(influence, PanelInfluence) and influence.suits_moments(
+            shared=True
         ):
             # One pass serves every estimate that is made of these features.
             features = influence.features
-            crosses = self._meats.setdefault(features, {})
-            if shift not in crosses:
-                for other in set(crosses) - {None}:  # many curves' would fill memory
-                    del crosses[other]
-                crosses[shift] = rows.total(lambda: features.cross(multiplier()))
-            found = influence.project(crosses[shift])
-        else:
-            found = rows.total(lambda: influence.gram(multiplier()))
-        return known.setdefault((groups, shift), found)
+            cross = self._once(
+                features,
+                "cross",
+                lambda: rows.total(lambda: features.cross(self.residuals)),
+            )
+            return influence.project(cross)
+        return rows.total(lambda: influence.gram(self.residuals))
 
+    def _once(self, owner: object, key: object, find: Callable[[], Any]) -> Any:
+        """Return what `find` gives, and keep it for as long as its owner lives."""
+        known = self._known.setdefault(owner, {})
+        if key not in known:
+            known[key] = find()
+        return known[key]
 
-def _variances(loadings: Floats, meat: Floats) -> Floats:
-    return np.einsum("ij,ij->i", loadings @ meat, loadings)
+    @cached_property
+    def _known(self) -> WeakKeyDictionary[Any, dict[object, Any]]:
+        return WeakKeyDictionary()

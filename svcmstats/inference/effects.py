@@ -13,7 +13,7 @@ from svcmstats.core.spread import Spread
 from svcmstats.inference.averages import average_weights, describe
 from svcmstats.inference.bands import curve_estimands
 from svcmstats.inference.covariance import Sandwich
-from svcmstats.inference.intervals import CHUNK, Intervals, Target, measure
+from svcmstats.inference.intervals import CHUNK, Intervals, Target, measure, shadow_of
 from svcmstats.inference.support import Support
 
 
@@ -109,10 +109,12 @@ def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     for start in range(0, len(grid), step):
         points, part = grid[start : start + step], slice(start, start + step)
         target = _combinations(points.repeat(k)[None], np.tile(np.eye(k), len(points)))
+        shadow = shadow_of(sandwich, target)
         for debias, fit in enumerate(fits):
             found = target(fit, debias > 0)
             values[debias, part] = np.nan_to_num(found.value).reshape(-1, k)
-            cov = sandwich.cov(found, fit=fit).reshape(len(points), k, len(points), k)
+            cov = sandwich.cov(found, shadow, fit=fit)
+            cov = cov.reshape(len(points), k, len(points), k)
             covs[debias, part] = np.einsum("gigj->gij", cov)
     measured = np.zeros((6, at.shape[1]))
     means, variances = measured[0:4:2], measured[1:4:2]
@@ -123,7 +125,11 @@ def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
             variances[:, part] += share * np.einsum("dmi,mi->dm", spread, x)
             means[:, part] += share * np.einsum("dmi,mi->dm", values[:, point], x)
     np.sqrt(variances.clip(0), out=variances)
-    measured[4], measured[5] = measured[1] * (fits[0] is not fits[1]), sandwich.dof
+    measured[4] = measured[1] * (fits[0] is not fits[1])
+    # The degrees of freedom are those of some typical rows, along the index.
+    some = np.argsort(at[0])[np.linspace(0, at.shape[1] - 1, CHUNK).astype(int)]
+    dof = _direct(sandwich, at[:, some], regressors[:, some])[5]
+    measured[5] = np.interp(at[0], at[0, some], dof)
     return measured
 
 

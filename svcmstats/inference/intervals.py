@@ -10,7 +10,7 @@ from scipy import special
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Fit
-from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.covariance import Pooled, Sandwich
 
 # Gives some estimates from any fit of the model; with True, their less biased form.
 Target = Callable[[Fit, bool], Estimands]
@@ -46,7 +46,7 @@ class Intervals:
 
     def critical(self, alpha: float) -> Floats:
         """Return the multiples of `spread` that the limits lie from `centre`."""
-        return -special.stdtrit(self.dof, simultaneous_tail(self.length, alpha))
+        return critical_values(self.length, self.dof, alpha)
 
     def limits(self, alpha: float) -> tuple[Floats, Floats]:
         """Return the lower and the upper confidence limits."""
@@ -89,21 +89,34 @@ class Intervals:
 
 
 def measure(
-    sandwich: Sandwich, target: Target, *, debias: bool = True, curve: int | None = None
+    sandwich: Sandwich,
+    target: Target,
+    *,
+    debias: bool = True,
+    pooled: Pooled | None = None,
 ) -> Intervals:
-    """Measure some estimates.
+    """Measure some estimates; `pooled` is that of the curve on which they lie.
 
     With `debias`, the limits allow for smoothing bias: they are centred on the less
     biased estimates of the flexible fit, and have those estimates' variance.
     """
     fit, plain = sandwich.fit, target(sandwich.fit, False)
+    shadow = shadow_of(sandwich, target)
     base = fit.flexible if debias else fit
     centre = target(base, True) if debias else plain
-    se = standard_errors(sandwich.cov(plain))
-    spread = standard_errors(sandwich.cov(centre, fit=base)) if debias else se
-    se = np.where(np.isnan(plain.value), np.nan, se)
-    dof = sandwich.local_dof(plain, curve)
-    return Intervals(plain.value, se, centre.value, spread, se * (base is not fit), dof)
+    own = centred = sandwich.assess(plain, shadow, pooled=pooled)
+    if (
+        base is not fit
+        or not np.array_equal(centre.loadings, plain.loadings)
+        or centre.influence is not plain.influence
+    ):
+        centred = sandwich.assess(centre, shadow, fit=base, pooled=pooled)
+    least = np.sqrt(own.variances) * (base is not fit)
+    if pooled is not None and sandwich.errors.conventional:
+        own = sandwich.assess(plain)
+    se = np.where(np.isnan(plain.value), np.nan, np.sqrt(own.variances))
+    spread = np.sqrt(centred.variances)
+    return Intervals(plain.value, se, centre.value, spread, least, centred.dof)
 
 
 def measure_path(
@@ -113,20 +126,33 @@ def measure_path(
     grid: Floats,
     *,
     simultaneous: bool = False,
-    curve: int | None = None,
 ) -> Intervals:
     """Measure a function of the index at any number of points.
 
     `grid` traces the function over its whole range, where `simultaneous` limits hold.
     """
+    base, whole, pooled = sandwich.fit.flexible, path(grid), None
+    if sandwich.pools or simultaneous:
+        traced = whole(base, True)
+    if sandwich.pools:
+        pooled = sandwich.pool_evenly(traced, shadow_of(sandwich, whole))
     parts = (points[:, i : i + CHUNK] for i in range(0, points.shape[1], CHUNK))
-    found = [measure(sandwich, path(part), curve=curve).columns() for part in parts]
+    found = [measure(sandwich, path(part), pooled=pooled).columns() for part in parts]
     intervals = Intervals(*np.hstack(found))
     if not simultaneous:
         return intervals
-    base = sandwich.fit.flexible
-    cov = sandwich.cov(path(grid)(base, True), fit=base)
+    cov = sandwich.steady_cov(traced, base, pooled)
     return replace(intervals, length=tube_length(cov))
+
+
+def covariance(sandwich: Sandwich, target: Target) -> Floats:
+    """Return the joint covariance of some estimates."""
+    return sandwich.cov(target(sandwich.fit, False), shadow_of(sandwich, target))
+
+
+def shadow_of(sandwich: Sandwich, target: Target) -> Estimands | None:
+    """Return the companion spline's estimates, if the sandwich has one."""
+    return target(sandwich.companion, False) if sandwich.companion else None
 
 
 def standard_errors(cov: Floats) -> Floats:
@@ -147,15 +173,16 @@ def tube_length(cov: Floats) -> float:
     return float(minimum_spanning_tree(np.arccos(cosines.clip(-1, 1)) + 1e-7).sum())
 
 
-def simultaneous_tail(length: float, alpha: float) -> float:
-    """Return the pointwise tail probability at which a whole curve is covered.
+def critical_values(length: float, dof: Floats, alpha: float) -> Floats:
+    """Return the limits within which a whole standardised curve stays.
 
-    By the tube formula (Sun and Loader 1994), a standardised Gaussian curve whose
-    path on the sphere has length k leaves (-c, c) with probability at most
-    ``k / pi * exp(-c**2 / 2) + 2 * (1 - Phi(c))``. The bound is tight at usual levels.
+    By the tube formula (Sun and Loader 1994), one whose path on the sphere has length
+    k leaves (-c, c) with probability at most ``k / pi * (1 + c**2 / dof) ** (-dof / 2)
+    + P(|t| > c)``. The bound is tight at usual levels.
     """
-    if not length:
-        return alpha / 2
-    critical = np.linspace(0, 9, 451)
-    escape = length / np.pi * np.exp(-(critical**2) / 2) + 2 * special.ndtr(-critical)
-    return float(special.ndtr(-np.interp(-np.log(alpha), -np.log(escape), critical)))
+    critical = -special.stdtrit(dof, alpha / 2)
+    for _ in range(8 if length else 0):
+        tail = special.stdtr(dof, -critical)
+        tube = length / np.pi * np.exp(-dof / 2 * np.log1p(critical**2 / dof))
+        critical = -special.stdtrit(dof, alpha * tail / (tube + 2 * tail))
+    return critical

@@ -17,10 +17,12 @@ from svcmstats.core.scores import group_scores
 from svcmstats.inference.errors import ErrorModel
 
 
-def level_scores(rows: Rows, influence: Influence) -> Floats:
-    """Return the summed scores of a shift by one in every row's response."""
+def level_scores(
+    rows: Rows, influence: Influence, shift: Floats | float = 1.0
+) -> Floats:
+    """Return the summed scores of a shift in every row's response."""
     whole = Groups("", np.zeros(len(rows), dtype=np.intp), 1)
-    return next(group_scores(influence, rows.roots, whole))[0]
+    return next(group_scores(influence, rows.roots * shift, whole))[0]
 
 
 def hidden_level(fit: Fit, errors: ErrorModel) -> float:

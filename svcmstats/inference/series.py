@@ -14,9 +14,13 @@ import numpy as np
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Search
+from svcmstats.core.linalg import variances
 from svcmstats.core.rows import Rows
-from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.covariance import Sandwich, doubted
 from svcmstats.inference.errors import ErrorModel
+from svcmstats.inference.variance import Variance
+from svcmstats.inference.whitened import WhitenedRegression
+from svcmstats.inference.working import WorkingModel
 from svcmstats.smooths import Smooth, smooth_of
 from svcmstats.smooths.basis import SplineBasis
 from svcmstats.spline.criteria import Criteria
@@ -31,16 +35,26 @@ DAMPING = 1e-11
 
 @dataclass(frozen=True)
 class Series:
-    """A series fit and its covariance."""
+    """A series fit, its covariance, and any variances that weight it."""
 
     fit: SplineFit
     sandwich: Sandwich
+    variance: Variance | None = None
 
     @classmethod
     def from_rows(
-        cls, rows: Rows, errors: ErrorModel, regress: Regress = Regression
+        cls,
+        rows: Rows,
+        errors: ErrorModel,
+        working: WorkingModel,
+        regress: Regress = Regression,
+        whiten: bool = True,
     ) -> Series:
-        """Fit every curve on a few quantile knots."""
+        """Fit every curve on a few quantile knots.
+
+        With `whiten`, the rows have been reweighted as the working model allows, and
+        its correlation is removed here.
+        """
         system = System.coarse(rows, _n_panels(rows, errors))
         places = [system.places[curve] for curve in system.owners]
         damping = np.zeros_like(system.penalties)
@@ -51,10 +65,16 @@ class Series:
             sizes = [np.median(criteria.gram.diagonal()[p]) for p in places]
             return np.log(np.clip(sizes, 1, None)), Search()
 
-        fit = finish(regress(system).smooth(choose, penalties=damping))
-        # Unpenalised, a row can reach a leverage near one, and plain HC3 would then
-        # let that one row drown every test.
-        return cls(fit, Sandwich(fit, errors, tame=True))
+        regression, errors = regress(system), errors.unbiased()
+        if whiten and working.correlation is not None:
+            regression = WhitenedRegression(regression, working.correlation)
+        fit = finish(regression.smooth(choose, penalties=damping))
+        left = (
+            WorkingModel(max(fit.scale, 1e-30))
+            if whiten or not errors.groups
+            else working
+        )
+        return cls(fit, Sandwich(fit, errors, left))
 
     def space(self, curve: int) -> tuple[Smooth, SplineBasis]:
         """Return a curve's smooth, and the basis that it has here."""
@@ -85,10 +105,24 @@ class Series:
         damping = np.diag(self.fit.solution.penalties.sum(axis=0))
         return np.linalg.cholesky(self.fit.criteria.gram[:-1, :-1] + damping)
 
-    def robust_cov(self, estimands: Estimands, curves: Sequence[int]) -> Floats:
-        """Return the covariance under the error model, for estimates about `curves`."""
-        return self.sandwich.cov(estimands, bias=False) * self.sandwich.shortfall(
-            curves
+    def doubt(self, estimands: Estimands) -> float:
+        """Return the standard error of the log of the estimates' summed variance.
+
+        It is what one standard error in the working persistence makes of it.
+        """
+        regression = self.fit.regression
+        if not isinstance(regression, WhitenedRegression):
+            return 0.0
+        if not (correlation := regression.correlation).persistence_error:
+            return 0.0
+        grams = regression.gram_under(correlation.perturbed()), self.fit.criteria.gram
+        moved, held = (variances(estimands.loadings, each).sum() for each in grams)
+        return float(np.abs(np.log(moved / held)))
+
+    def dof(self, estimands: Estimands) -> float:
+        """Return the degrees of freedom of the estimates' summed variance."""
+        return float(
+            doubted(self.sandwich.pool(estimands).dof, self.doubt(estimands) ** 2)
         )
 
 
@@ -98,6 +132,7 @@ def _n_panels(rows: Rows, errors: ErrorModel) -> int:
     curves = max(rows.n_curves, 1)
     most = np.clip(360 / curves, 12, 24)  # the cost is cubic in all the curves' knots
     panels = min(2 * rows.nobs**0.25, spare / (3 * curves) - 1, most)
-    if errors.groups:
-        panels = min(panels, max(errors.independent_units(rows.nobs) / 6, 4))
+    if errors.groups:  # curves along clusters or periods must leave them some freedom
+        fewest = min(each.count for each in errors.groups)
+        panels = min(panels, max(fewest / (3 * curves) - 1, 4))
     return max(round(panels), 1)

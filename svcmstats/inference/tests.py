@@ -11,7 +11,6 @@ from scipy import linalg, special
 from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands
 from svcmstats.inference.series import Series
-from svcmstats.smooths import smooth_of
 
 # The least error variance, relative to the response's: below it lies only rounding.
 NOISE_FLOOR = 1e-14
@@ -38,6 +37,11 @@ class Components:
 
     scores: Estimands
     weights: Floats
+
+    @property
+    def weighted(self) -> Estimands:
+        """The scores, each times the root of its weight."""
+        return self.scores.combine(np.diag(np.sqrt(self.weights)))
 
 
 def departures(series: Series, curves: Sequence[int], null: str) -> Components:
@@ -72,24 +76,14 @@ def wald_test(series: Series, curves: Sequence[int], null: str) -> CurveTest:
     weights = found.weights
     if not len(weights):
         return CurveTest()
-    fit, errors, dof = series.fit, series.sandwich.errors, series.sandwich.dof
-    cov = series.robust_cov(found.scores, curves)
-    if errors.kind == "HC3":
-        # With this many coefficients HC3 overstates even a typical row's variance.
-        cov *= fit.df_resid / fit.rows.nobs
-    weighted = weights[:, None] * (cov + NOISE_FLOOR * np.eye(len(weights)))
+    scores, sandwich = found.weighted, series.sandwich
+    weighted = sandwich.cov(scores, bias=False) + NOISE_FLOOR * np.diag(weights)
     expected = np.trace(weighted)
-    df = max(expected**2 / np.sum(weighted * weighted.T), 1.0)
-    statistic = weights @ found.scores.value**2 / expected
-    if errors.groups:
+    df = max(expected**2 / np.sum(weighted**2), 1.0)
+    if sandwich.errors.groups:
         # Noise in the covariance lowers df, which Huynh and Feldt (1976) undo.
-        most = weights.sum() ** 2 / (weights @ weights)
+        most, dof = weights.sum() ** 2 / (weights @ weights), sandwich.dof
         df = max(df, min((df * (dof + 1) - 2) / max(dof - df, 1e-9), most))
-        # Every cluster informs every component, unless it sits at one index value.
-        indices = {i for curve in curves for i in smooth_of(fit.rows, curve).indices}
-        if errors.kind == "HAC" or not any(
-            errors.following(fit.rows, index)[1] > 0.5 for index in indices
-        ):
-            dof *= df
-    pvalue = special.fdtrc(df, dof, statistic)
+    statistic = scores.value @ scores.value / expected
+    pvalue = special.fdtrc(df, series.dof(scores), statistic)
     return CurveTest(float(statistic), float(df), float(pvalue))

@@ -1,10 +1,12 @@
-"""Choice of the bandwidth by cross-validation: where to look, and when to stop."""
+"""Choice of the bandwidth: by cross-validation, or by the risk that a spline shows."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from svcmstats._types import Ints
+from svcmstats._types import Floats
 from svcmstats.core.fit import Search
 from svcmstats.core.rows import Rows
 from svcmstats.exceptions import DataError
@@ -15,18 +17,15 @@ from svcmstats.kernel.windows import Bandwidth, Kernel
 # data cannot move the answer.
 OCTAVE = 48
 MANY_ROWS = 20_000
+# A Gaussian local linear smoother has the trace K(0) * range / width + EDGE_EDF.
+EDGE_EDF = 1.37
+LEAVE_ONE_OUT = "leave-one-out CV"
 
 
-def choose_bandwidth(
-    rows: Rows, kernel: Kernel, folds: Ints | None = None
-) -> tuple[Bandwidth, Search]:
-    """Minimise the cross-validation score over a grid, and then refine it.
-
-    Rows are left out singly, or by `folds` when those are given.
-    """
+def choose_bandwidth(rows: Rows, kernel: Kernel) -> tuple[Bandwidth, Search]:
+    """Minimise the leave-one-out score over a grid, and then refine it."""
     spread, p = rows.spreads[0], rows.n_curves
-    # Past half the range a curve is nearly a line, and BIC's penalty on it vanishes.
-    widest = min(0.5 * kernel.equivalent, 0.9) * spread.width
+    widest = _widest(rows, kernel)
     unit = kernel.equivalent * spread.width
 
     def step_of(width: float) -> int:
@@ -41,7 +40,7 @@ def choose_bandwidth(
     # A large sample's score is smooth, with one minimum, and needs fewer widths.
     coarse, fine = (24, (-16, -8, 8, 16)) if rows.nobs < 2000 else (48, (-20, 20))
     # A larger one finds the neighbourhood of that minimum without reading the rows.
-    is_large = rows.nobs >= MANY_ROWS and folds is None
+    is_large = rows.nobs >= MANY_ROWS
     scores: dict[int, float] = {}
     first = {} if is_large else scores
 
@@ -54,7 +53,7 @@ def choose_bandwidth(
         return min(known, key=lambda step: (known[step], step))
 
     while True:
-        validation = Validation(rows, kernel, widest * 2 ** (-last / OCTAVE), folds)
+        validation = Validation(rows, kernel, widest * 2 ** (-last / OCTAVE))
         best = add([*range(0, last - coarse // 3, coarse), last], first)
         if best == last:  # a look inside is cheaper than a finer mesh
             best = add([last + fine[0]], first)
@@ -79,8 +78,52 @@ def choose_bandwidth(
         )
     bound = {last: "lower", 0: "upper"}.get(best)
     width = widest * 2 ** (-_vertex(scores, best) / OCTAVE)
-    criterion = "leave-one-out CV" if folds is None else "grouped CV"
-    return Bandwidth(kernel, width, spread).widened(p), Search(criterion, bound)
+    return Bandwidth(kernel, width, spread).widened(p), Search(LEAVE_ONE_OUT, bound)
+
+
+@dataclass(frozen=True)
+class Risk:
+    """The expected error of curves that are draws from a spline's prior.
+
+    A curve that is best given d degrees of freedom beyond its level has, at D of
+    them, an error proportional to ``noise * (D + d**4 / (3 * D**3))``.
+
+    Attributes
+    ----------
+    edf, noise : ndarray of shape (p,)
+        The spline's degrees of freedom, and the errors' variance as each curve sees it.
+    """
+
+    rows: Rows
+    kernel: Kernel
+    edf: Floats
+    noise: Floats
+
+    def scores(self, widths: Floats) -> Floats:
+        """Return each width's error, averaged over the rows."""
+        used = (self._unit / widths + EDGE_EDF - 1)[:, None]
+        return (
+            (used + (self.edf - 1) ** 4 / (3 * used**3)) @ self.noise / self.rows.nobs
+        )
+
+    def choose(self) -> tuple[Bandwidth, Search]:
+        """Return the bandwidth of the least error."""
+        spread, widest = self.rows.spreads[0], _widest(self.rows, self.kernel)
+        used = float(np.average((self.edf - 1) ** 4, weights=self.noise)) ** 0.25
+        width = self._unit / max(used + 1 - EDGE_EDF, 1e-9)
+        width = min(max(width, self.kernel.equivalent * spread.spacing / 2), widest)
+        found = Bandwidth(self.kernel, float(width), spread).widened(len(self.edf))
+        return found, Search("REML risk", "upper" if width == widest else None)
+
+    @property
+    def _unit(self) -> float:
+        """The width at which a smoother's trace is one more than `EDGE_EDF`."""
+        return self.rows.spreads[0].width * self.kernel.equivalent / np.sqrt(2 * np.pi)
+
+
+def _widest(rows: Rows, kernel: Kernel) -> float:
+    """Past half the range a curve is nearly a line, and BIC's penalty vanishes."""
+    return min(0.5 * kernel.equivalent, 0.9) * rows.spreads[0].width
 
 
 def _vertex(scores: dict[int, float], best: int) -> int:

@@ -3,21 +3,19 @@
 It minimises ``|(I - S)(y - Z b - F a)|``. Write ``(I - S)'(I - S) = I - Q``. Both S
 and Q act on smooth curves times the regressors, so in a spline basis B for those
 curves they are small matrices, and the effects drop out as they do for splines. That
-compressed problem gives the bandwidth and the covariances. The estimates themselves
+compressed problem gives the covariances. The estimates themselves
 are then refined on the exact smoother until they no longer move.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
-from functools import cached_property, partial
-from itertools import compress
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
 
-from svcmstats._types import Bools, Floats, Ints
+from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Search
 from svcmstats.core.linalg import Inverse
 from svcmstats.core.moments import blocks
@@ -31,7 +29,6 @@ from svcmstats.kernel.windows import Bandwidth
 from svcmstats.layers.absorbed import AbsorbedRegression
 from svcmstats.layers.absorber import Absorber
 from svcmstats.smooths.basis import SplineBasis
-from svcmstats.spline.criteria import FOLD_WEIGHT
 from svcmstats.spline.system import System
 
 # The most basis functions, over all curves.
@@ -49,25 +46,20 @@ class Compressed:
         The number of basis functions that the data tell apart.
     """
 
-    def __init__(self, rows: Rows, absorber: Absorber, panels: int, folds: Ints | None):
-        self.rows, self.panels, self.folds = rows, panels, folds
+    def __init__(self, rows: Rows, absorber: Absorber, panels: int):
+        self.rows = rows
         self.knots = _knots(rows.spreads[0], panels)
         basis = SplineBasis.from_knots(self.knots, natural=True)
         system = System(rows, (basis,) * rows.n_curves, basis.panels)
         self.regression = AbsorbedRegression(system, absorber)
-        self.regression.grams(folds)
+        gram = self.regression.grams()[0]
         curves = slice(system.constant_place.start)
         raw = self.regression.raw_gram[curves, curves]
         inverse = Inverse.of(raw, 1e-11, relative=True)
         self.size, whiten = int(inverse.kept.sum()), inverse.root[:, inverse.kept]
         self.frame = linalg.block_diag(whiten, np.eye(len(rows.z)))
-        self.grams = self.grams_by(folds)
-        self.gram = self.grams.sum(axis=0)
-
-    def grams_by(self, folds: Ints | None) -> Floats:
-        """Return each fold's projected cross products of (B, Z, y)."""
         frame = linalg.block_diag(self.frame, 1.0)
-        return frame.T @ self.regression.grams(folds) @ frame
+        self.gram = frame.T @ gram @ frame
 
     def moments(self, mesh: Mesh) -> NodeMoments:
         """Return the moments of x with (x, B)."""
@@ -81,39 +73,6 @@ class Compressed:
         curves, own = np.stack(parts, axis=1), moments.products
         products = np.concatenate([own, own @ curves], axis=2)
         return replace(moments, products=products)
-
-
-class Compressions:
-    """The compressed regressions of one sample, each made when first needed.
-
-    Their sizes come from a ladder, so that the search and the fit can share one.
-    """
-
-    def __init__(self, rows: Rows, absorber: Absorber, folds: Ints) -> None:
-        self.rows, self._absorber, self._folds = rows, absorber, folds
-        self.most = max(min(MOST_FUNCTIONS // rows.n_curves, 200), 6)
-        self.fewest = min(max(int(2.5 * rows.nobs**0.2), 12), self.most)
-        self._last: Compressed | None = None
-
-    def without(self, thin: Bools) -> Compressions:
-        """Hold constant the curves on so few rows that they would steer a search."""
-        rows = self.rows
-        if thin.all() or not thin.any():
-            return self
-        order = np.append(
-            np.argsort(thin, kind="stable"), range(len(thin), rows.n_columns)
-        )
-        kept = tuple(compress(rows.curves, ~thin))
-        fewer = rows.with_columns(rows.columns[order], curves=kept)
-        return Compressions(fewer, self._absorber, self._folds)
-
-    def with_panels(self, least: float) -> Compressed:
-        """Return the smallest with at least so many panels, or else the largest."""
-        doublings = max(int(np.ceil(np.log2(least / self.fewest))), 0)
-        panels = min(self.fewest << doublings, self.most)
-        if self._last is None or self._last.panels != panels:
-            self._last = Compressed(self.rows, self._absorber, panels, self._folds)
-        return self._last
 
 
 class CompressedProfile:
@@ -138,36 +97,12 @@ class CompressedProfile:
         self.smoother = linalg.block_diag(once, identity)
         self.twice = linalg.block_diag(once + once.T - squared, identity)
 
-    def matrix(self, gram: Floats, share: Floats | float = 1.0) -> Floats:
-        """Return the normal equations for rows that are a `share` of the sample."""
-        identity = np.eye(len(self.twice))
-        # Rounding-level damping lets a width that absorbs a constant be scored.
-        return (
-            gram[..., :-1, :-1] @ self.twice
-            + share * (identity - self.twice)
-            + 1e-13 * identity
-        )
-
     @cached_property
     def inverse(self) -> Floats:
         """The map from the projected rows' scores to the unknowns."""
-        return np.linalg.inv(self.matrix(self.space.gram))
-
-    def held_out(self, grams: Floats) -> Floats:
-        """Return the coefficients without each fold, with shape (folds, size + q)."""
-        rests, size = self.space.gram - (1 - FOLD_WEIGHT) * grams, self.space.size
-        traces = np.einsum("fii->f", rests[:, :size, :size])[:, None, None]
-        shares = traces / np.trace(self.space.gram[:size, :size])
-        unknowns = np.linalg.solve(self.matrix(rests, shares), rests[:, :-1, -1:])
-        return unknowns[..., 0] @ self.smoother.T
-
-    def score(self) -> float:
-        """Return the error in predicting each fold's projected rows from the rest."""
-        grams = self.space.grams
-        net = np.column_stack([self.held_out(grams), -np.ones(len(grams))])
-        error = np.einsum("fi,fi->", net, (grams @ net[..., None])[..., 0])
-        # Below this floor scores differ only by rounding, and the widest should win.
-        return max(float(error), 1e-9 * self.space.gram[-1, -1])
+        # Rounding-level damping allows a width that absorbs a constant.
+        rest = (1 + 1e-13) * np.eye(len(self.twice)) - self.twice
+        return np.linalg.inv(self.space.gram[:-1, :-1] @ self.twice + rest)
 
     def roughen(self, column: Floats) -> Floats:
         """Return ``(I - S)'(I - S) @ column``, for the exact smoother."""
@@ -270,32 +205,22 @@ class ProfileFit(KernelFit):
         )
         return Estimands(value, influence, loadings)
 
-    @property
-    def net_rows(self) -> Rows:
-        """The rows, net of the fixed effects."""
-        return self.regression.net(self.rows)
-
     def evaluate(self, at: Floats) -> Floats:
         """Return the curves at any number of points."""
         return self.curves_alone.evaluate(at)
 
-    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
-        """Refit without each fold; the result gives the change in its residuals."""
-        profile, space = self.profile, self.profile.space
-        whole = profile.smoother @ profile.inverse @ space.gram[:-1, -1]
-        moves = whole - profile.held_out(space.grams_by(folds))
-        return partial(self.regression.fitted, space.frame @ moves.T, folds)
-
 
 def fit_profile(
-    spaces: Compressions, bandwidth: Bandwidth, search: Search
+    rows: Rows, absorber: Absorber, bandwidth: Bandwidth, search: Search
 ) -> ProfileFit:
     """Fit at a given bandwidth."""
-    rows, spread = spaces.rows, bandwidth.spread
+    spread = bandwidth.spread
     # Knots two bandwidths apart give errors to a percent, and an eighth of one to 1e-6.
     windows = spread.width * bandwidth.kernel.equivalent / bandwidth.width
-    affordable = min(1e5 / rows.nobs, 140 / rows.n_curves)
-    space = spaces.with_panels(max(windows / 2, min(8 * windows, affordable)))
+    affordable = min(1.5e5 / rows.nobs, 200 / rows.n_curves)
+    most = np.clip(MOST_FUNCTIONS // rows.n_curves, 6, 200)
+    panels = max(windows / 2, min(16 * windows, affordable), 2.5 * rows.nobs**0.2, 12)
+    space = Compressed(rows, absorber, int(min(np.ceil(panels), most)))
     moments = space.moments(Mesh.precise(spread, bandwidth, space.size))
     profile = CompressedProfile(space, moments, bandwidth)
     constants, net, converged = profile.solve()

@@ -1,13 +1,14 @@
 """The local linear fit."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
-from svcmstats._types import Bools, Floats, Ints
+from svcmstats._types import Bools, Floats
 from svcmstats.core.features import Features
 from svcmstats.core.fit import Estimands, Fit, Search
 from svcmstats.core.influence import PanelInfluence, StoredInfluence
@@ -18,7 +19,6 @@ from svcmstats.kernel.estimators import ESTIMATORS, Constants
 from svcmstats.kernel.local import LocalFit, fit_at
 from svcmstats.kernel.mesh import Mesh, NodeMoments
 from svcmstats.kernel.nodal import AtRows, Nodal
-from svcmstats.kernel.validation import Validation
 from svcmstats.kernel.windows import Bandwidth, Windows
 
 # The interpolation error allowed in a fitted value, relative to the response.
@@ -130,11 +130,6 @@ class KernelFit(Fit):
         for block in blocks(spread.values, mesh, mesh.size):
             curves[:, order[block.rows]] = block.apply(matrices, block.basis)
         return curves
-
-    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
-        """Refit the curves without each fold, as `Fit.hold_out` describes."""
-        kernel, width = self.bandwidth.kernel, self.bandwidth.width
-        return Validation(self.rows, kernel, width, folds).hold_out()
 
     def _fit_at(
         self, bandwidth: Bandwidth, points: Floats, degree: int

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 import numpy as np
 
-from svcmstats._types import Bools, Floats, Ints
+from svcmstats._types import Bools, Floats
 from svcmstats.core.moments import blocks, expand, row_slices
 from svcmstats.core.rows import Rows
 from svcmstats.core.sums import add_up
 from svcmstats.core.threads import in_parts
 from svcmstats.kernel.estimators import profile_products
 from svcmstats.kernel.local import LocalFit
-from svcmstats.kernel.mesh import Mesh, NodeMoments, node_sums
+from svcmstats.kernel.mesh import Mesh, NodeMoments
 from svcmstats.kernel.windows import Bandwidth, Kernel, Windows
 
 
@@ -26,14 +25,13 @@ class Validation:
     rows: Rows
     kernel: Kernel
     narrowest: float
-    folds: Ints | None = None
 
     def scores(self, widths: Floats) -> Floats:
         """Return each width's mean squared error; infinite if it cannot be fitted."""
         rows, mesh = self.rows, self.mesh
         # Widths share a pass over the rows, as far as memory allows.
         batch = max(2**22 // (len(mesh.nodes) * rows.n_columns * rows.n_curves), 1)
-        score = self._leave_one_out if self.folds is None else self._leave_folds_out
+        score = self._leave_one_out
         means = np.concatenate(
             [score(widths[i : i + batch]) for i in range(0, len(widths), batch)]
         )
@@ -130,57 +128,3 @@ class Validation:
             )
         )
         return totals / count
-
-    def hold_out(self) -> Callable[[], Floats]:
-        """Refit at `narrowest` without each fold, as `Fit.hold_out` does."""
-        curves, whole, _ = self._fold_curves(self.narrowest)
-        maps = self.mesh.by_panel((whole[:, None] - curves).transpose(0, 2, 1))
-        return partial(self._own_fold, maps)
-
-    def _own_fold(self, maps: Floats) -> Floats:
-        assert self.folds is not None
-        rows, change = self.rows, np.empty(len(self.rows))
-        for block in blocks(rows.u[0], self.mesh, maps.shape[2]):
-            by_fold = block.apply(maps, expand(rows.x[:, block.rows], block.basis))
-            change[block.rows] = np.take_along_axis(
-                by_fold, self.folds[None, block.rows], axis=0
-            )
-        return change * self.scored
-
-    @cached_property
-    def _fold_moments(self) -> tuple[Floats, Floats, int]:
-        """The scored rows' moments by node and fold, their total, and their number."""
-        assert self.folds is not None
-        rows, mesh, n_folds = self.rows, self.mesh, self.folds.max() + 1
-
-        def work() -> tuple[Floats, Floats, int]:
-            products, totals = [], []
-            for fold in range(n_folds):
-                own = rows.subset((self.folds == fold) & self.scored)
-                products.append(node_sums(own, mesh, rows.n_curves)[0])
-                totals.append(own.gram)
-            return np.stack(products, 1), add_up(totals), int(self.scored.sum())
-
-        return rows.total(work)
-
-    def _fold_curves(self, width: float) -> tuple[Floats, Floats, Floats]:
-        """Return the curves at the nodes without each fold, with all, and (-b, 1)."""
-        p, windows = self.rows.n_curves, self._windows(width)
-        products = self._fold_moments[0]
-        smooth = LocalFit.solve(windows.sums(self.moments.products, 2)).solution[:, :p]
-        net = self._net_response(smooth)
-        rest = self.moments.products[:, None] - products
-        rest = np.concatenate([rest[..., :p], rest[..., p:] @ net[:, None]], axis=3)
-        fit = LocalFit.solve(windows.sums(rest, 2).reshape(3, -1, p, p + 1))
-        return fit.solution[:, :p, 0].reshape(products.shape[:3]), smooth @ net, net
-
-    def _leave_folds_out(self, widths: Floats) -> Floats:
-        p = self.rows.n_curves
-        products, total, count = self._fold_moments
-        totals = np.empty(len(widths))
-        for position, width in enumerate(widths):
-            curves, _, net = self._fold_curves(width)
-            fitted = np.einsum("nfij,nfj->nfi", products[..., :p], curves)
-            change = np.sum(curves * (fitted - 2 * products[..., p:] @ net))
-            totals[position] = net @ total[p:, p:] @ net + change
-        return np.where(totals > -1e-6 * self.rows.nobs, totals / count, np.inf)

@@ -219,19 +219,10 @@ class AbsorbedRegression(Regression):
         self._grams, self._folds = self._plain.grams(folds) - removed, folds
         return self._grams
 
-    def fitted(self, coefficients: Floats, folds: Ints | None = None) -> Floats:
+    def fitted(self, coefficients: Floats) -> Floats:
         """Return the projected ``B @ coefficients``."""
-        absorber, effects = self.absorber, self.influence.effects[:, :-1] @ coefficients
-        fitted = super().fitted(coefficients, folds)
-        if folds is None:
-            return fitted - absorber.expand(effects)
-        for factor, place in zip(absorber.factors, absorber.places, strict=True):
-            fitted -= absorber.roots * effects[place][factor.codes, folds]
-        return fitted
-
-    def net(self, rows: Rows) -> Rows:
-        """Return rows of this sample, net of the fixed effects."""
-        return rows.with_columns(np.array([*map(self.absorber.project, rows.columns)]))
+        effects = self.influence.effects[:, :-1] @ coefficients
+        return super().fitted(coefficients) - self.absorber.expand(effects)
 
     def predictor(self, coefficients: Floats) -> Floats:
         """Return the fitted values, with the fixed effects and without weights."""

@@ -16,7 +16,7 @@ import numpy as np
 from scipy import sparse
 
 from svcmstats._types import Floats, Ints
-from svcmstats.core.groups import N_FOLDS, Groups
+from svcmstats.core.groups import Groups
 from svcmstats.core.linalg import Inverse
 from svcmstats.core.moments import row_slices
 from svcmstats.core.rows import Rows
@@ -111,11 +111,6 @@ class Absorber:
         if len(free) == len(self.factors):
             return 0
         return max(self.rank + self.keeps_level - 1 - sum(f.count - 1 for f in free), 0)
-
-    def folds(self) -> Ints | None:
-        """Deal whole units into folds: projection ties a unit's rows together."""
-        first = self.factors[0]
-        return first.codes % N_FOLDS if first.count >= N_FOLDS else None
 
     @cached_property
     def leverage(self) -> Floats:

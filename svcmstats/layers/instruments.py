@@ -11,7 +11,6 @@ where a fit to y itself would reward following the endogenous part of the error.
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
@@ -121,11 +120,14 @@ class InstrumentedRegression(Regression):
         ]
         self.embed = np.eye(whole.size + 1)[:, own.astype(int)]
         self.stage = self.embed
+        self._influence: Influence | None = None
 
-    @cached_property
+    @property
     def influence(self) -> Influence:
         """The rows of the second stage."""
-        return MappedInfluence(self.joint.influence, self.stage)
+        if self._influence is None:
+            self._influence = MappedInfluence(self.joint.influence, self.stage)
+        return self._influence
 
     @property
     def nobs(self) -> int:
@@ -183,13 +185,9 @@ class InstrumentedRegression(Regression):
         projected[:, own] = self.embed[:, :-1][:, own]
         return projected
 
-    def net(self, rows: Rows) -> Rows:
-        """Return rows of this sample, net of any fixed effects."""
-        return self.joint.net(rows)
-
-    def fitted(self, coefficients: Floats, folds: Ints | None = None) -> Floats:
+    def fitted(self, coefficients: Floats) -> Floats:
         """Return the structural ``B @ coefficients``."""
-        return self.joint.fitted(self.embed[:-1, :-1] @ coefficients, folds)
+        return self.joint.fitted(self.embed[:-1, :-1] @ coefficients)
 
     def residuals_and_leverage(
         self, coefficients: Floats, inverse: Floats
@@ -202,7 +200,7 @@ class InstrumentedRegression(Regression):
 
     def _set_stage(self, projected: Floats, pilot: Floats) -> None:
         response = self.embed @ np.append(-pilot, 1.0) + projected @ pilot
-        self.stage = np.column_stack([projected, response])
+        self.stage, self._influence = np.column_stack([projected, response]), None
 
 
 def check_instruments(

@@ -16,7 +16,7 @@ from svcmstats._types import Floats, Ints
 from svcmstats.core.fit import Search
 from svcmstats.core.rows import Rows
 from svcmstats.spline.criteria import Criteria
-from svcmstats.spline.regression import Chooser, Regress, Regression, Smoothed
+from svcmstats.spline.regression import Chooser, Regress, Regression, Smoothed, holding
 from svcmstats.spline.search import nearly_straight
 from svcmstats.spline.system import System
 
@@ -130,6 +130,8 @@ class Reweighted(Regression):
         Whether the errors will be robust ones, which may need another curvature.
     tolerance : float
         The squared length, in standard errors, of a step small enough to stop at.
+    charges_noise : bool
+        Whether the lambdas are chosen by GCV, which then allows for unequal scores.
     """
 
     def __init__(
@@ -140,10 +142,11 @@ class Reweighted(Regression):
         inner: Regress = Regression,
         robust: bool = False,
         tolerance: float | None = None,
+        charges_noise: bool = True,
     ) -> None:
         super().__init__(system.tightened())
         self.loss, self.current, self.inner = loss, predictor, inner
-        self.robust = robust
+        self.robust, self.charges_noise = robust, charges_noise
         self.tolerance = tolerance or np.clip(1e-15 * system.rows.nobs**2, 1e-11, 1e-3)
 
     def reuse(self, earlier: Regression) -> None:
@@ -184,10 +187,12 @@ class Reweighted(Regression):
                 converged = coefficients is not None
                 break
             if length < max(self.tolerance, 0.1) or count == CHOOSING_STEPS:
-                choose, choosing = _holding(found), False
+                choose, choosing = holding(found.log_lambda, found.search), False
         final = loss.final_curvature(self.current) if self.robust else loss.information
         if final is not None or curvature is not None or used is not folds:
-            found, _ = self._regress(_holding(found), final, folds, False)
+            found, _ = self._regress(
+                holding(found.log_lambda, found.search), final, folds, False
+            )
         search = replace(found.search, converged=converged and found.search.converged)
         return replace(found, search=search)
 
@@ -207,7 +212,7 @@ class Reweighted(Regression):
 
         def calibrated(criteria: Criteria) -> tuple[Floats, Search]:
             criteria = working.calibrate(criteria)
-            if working.sizes is None or folds is not None or not choosing:
+            if not (self.charges_noise and choosing) or working.sizes is None:
                 return choose(criteria)
             # Charge each bend for the noise of its own rows. REML cannot, so the
             # search does not start from that.
@@ -239,9 +244,3 @@ class Reweighted(Regression):
                 self.current = predictor
                 return None if coefficients is None and share < 1 else trial, True
         return coefficients, False
-
-
-def _holding(found: Smoothed) -> Chooser:
-    """Return a chooser that repeats an earlier choice."""
-    choice = found.log_lambda, found.search
-    return lambda criteria: choice

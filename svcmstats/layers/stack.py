@@ -73,7 +73,7 @@ class Layers:
 
     def absorber_for(self, rows: Rows) -> Absorber | None:
         """Return the projection on the fixed effects, under the weights of `rows`."""
-        if self.absorber is None or rows.working is None:
+        if self.absorber is None or not rows.is_reweighted:
             return self.absorber
         return Absorber(self.factors, rows, self.absorber.keeps_level)
 
@@ -82,13 +82,15 @@ class Layers:
         absorber = self.absorber_for(system.rows)
         return AbsorbedRegression(system, absorber) if absorber else Regression(system)
 
-    def regress(self, system: System, robust: bool = True) -> Regression:
+    def regress(
+        self, system: System, robust: bool = True, gcv: bool = False
+    ) -> Regression:
         """Return the model's own regression, for robust or for classical errors."""
         if self.instruments:
             return InstrumentedRegression(system, self.instruments, self.absorb)
         if self.outcome.is_linear:
             return self.absorb(system)
-        return Reweighted(system, *self._pilot, self.absorb, robust)
+        return Reweighted(system, *self._pilot, self.absorb, robust, None, gcv)
 
     def one_step(self) -> tuple[Rows, Regress]:
         """Return the rows and the regression of an unpenalised fit.

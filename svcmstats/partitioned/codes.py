@@ -35,7 +35,7 @@ class Distinct:
 class Codes:
     """Stands for an array with a code for each row, and becomes it in a pass.
 
-    Arithmetic acts on `table`, which holds the code of each of `keys`.
+    `table` holds the code of each of `keys`.
 
     Attributes
     ----------
@@ -108,14 +108,9 @@ class Codes:
             return False
         return other.aside == self.aside and np.array_equal(self.table, other.table)
 
-    def __mul__(self, factor: int) -> Codes:
-        return replace(self, table=self.table * factor)
-
-    def __floordiv__(self, divisor: int) -> Codes:
-        return replace(self, table=self.table // divisor)
-
-    def __mod__(self, divisor: int) -> Codes:
-        return replace(self, table=self.table % divisor)
+    def mapped(self, table: Ints) -> Codes:
+        """Return the codes that `table` gives for these."""
+        return replace(self, table=table[self.table])
 
 
 def _pair(first: Any, second: Any) -> Ints:

@@ -17,6 +17,7 @@ from typing import Any, ClassVar, TypeVar
 import numpy as np
 import pandas as pd
 
+from svcmstats._types import Floats
 from svcmstats.core.rows import Rows
 from svcmstats.core.scaling import Scaling, measure_levels
 from svcmstats.core.spread import Spread
@@ -52,6 +53,8 @@ class Recipe:
         For each index, the centre about which it is rounded, if it is.
     intercept_on : int or None
         The index of an added varying intercept.
+    variance : callable or None
+        Gives the variances by which the rows are reweighted.
     """
 
     template: Design
@@ -61,6 +64,7 @@ class Recipe:
     spreads: tuple[Spread, ...]
     centres: list[float | None]
     intercept_on: int | None = None
+    variance: Callable[[Rows], Floats] | None = None
 
     def make(self, design: Design, known: dict[str, Any]) -> Rows:
         """Arrange a partition's design, and give it the whole sample's figures."""
@@ -68,6 +72,8 @@ class Recipe:
             if centre is not None:
                 u[:] = round_index(u, centre)
         rows = Part.arrange(design, self.levels, self.scaling, self.spreads)
+        if self.variance is not None:
+            rows = rows.reweighted(self.variance)
         if self.intercept_on is not None:
             rows = rows.with_varying_intercept(self.intercept_on)
         vars(rows).update(known)  # not fields, so other columns do not inherit them
@@ -149,6 +155,10 @@ class Partitions(Rows):
     def with_varying_intercept(self, index: int) -> Partitions:
         """Return the rows with a varying intercept as their first curve."""
         return Partitions(self.design, replace(self.recipe, intercept_on=index))
+
+    def reweighted(self, variance: Callable[[Rows], Floats]) -> Partitions:
+        """Have each partition weight its rows by one over their `variance`."""
+        return Partitions(self.design, replace(self.recipe, variance=variance))
 
     def _task(self, work: Callable[[], T]) -> Callable[[pd.DataFrame], T | None]:
         import cloudpickle

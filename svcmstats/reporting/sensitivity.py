@@ -11,13 +11,11 @@ import pandas as pd
 from svcmstats._types import Floats
 from svcmstats.exceptions import IdentificationError, OptionError
 from svcmstats.fitting.state import Fitted, estimate
-from svcmstats.kernel.effects import ProfileFit
-from svcmstats.kernel.effects_search import validation_scores
+from svcmstats.inference.risk import reml_profile
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.validation import Validation
 from svcmstats.spline.engine import SplineFit
 from svcmstats.spline.search import NAMES
-from svcmstats.spline.unequal import ROBUST_GCV, criteria_behind
 
 # Multiples of the bandwidth; the middle one is exactly 1.
 MULTIPLES = 2.0 ** (np.arange(-12, 13) / 5)
@@ -44,27 +42,31 @@ def criterion_profile(state: Fitted) -> ScoreCurve:
     """Score the smoothing by the criterion that chose it, or that would have."""
     fit, problem = state.fit, state.problem
     scores: Floats
-    if isinstance(fit, KernelFit):
-        index, folds = problem.design.indices[0], problem.errors.folds(fit.rows)
-        widths, kernel = fit.bandwidth.width * MULTIPLES, fit.bandwidth.kernel
-        if isinstance(fit, ProfileFit):
-            space, folds = fit.profile.space, problem.folds
-            scores = validation_scores(space, kernel, widths) / fit.rows.nobs
+    if local := state.kernel_fit:
+        index, kernel = problem.design.indices[0], local.bandwidth.kernel
+        widths, name = local.bandwidth.width * MULTIPLES, "Leave-one-out error"
+        if problem.absorber or problem.errors.groups:
+            name, scores = (
+                "Expected error",
+                problem.bandwidth_risk(kernel).scores(widths),
+            )
         else:
-            scores = Validation(fit.rows, kernel, widths[0], folds).scores(widths)
+            scores = Validation(fit.rows, kernel, widths[0]).scores(widths)
         scores *= fit.rows.scaling.scale[-1] ** 2
-        name = "Leave-one-out error" if folds is None else "Grouped CV error"
         xlabel = "Bandwidth" if index.kind == "numeric" else "Bandwidth (days)"
         at = widths * index.span
     else:
         assert isinstance(fit, SplineFit)
-        keys = {words: key for key, words in NAMES.items()} | {ROBUST_GCV: "gcv"}
-        words = fit.search.criterion if fit.search.criterion in keys else NAMES["gcv"]
-        criterion = getattr(criteria_behind(fit), keys[words])
+        keys = {words: key for key, words in NAMES.items()}
+        words = fit.search.criterion if fit.search.criterion in keys else NAMES["reml"]
         at, scores = MULTIPLES**POWER, np.full(len(MULTIPLES), np.nan)
         for position, step in enumerate(np.log(at)):
             with suppress(np.linalg.LinAlgError):
-                scores[position] = criterion(fit.log_lambda + step)[0]
+                if keys[words] == "reml":
+                    scores[position] = reml_profile(state.sandwich, step)
+                else:
+                    criterion = getattr(fit.criteria, keys[words])
+                    scores[position] = criterion(fit.log_lambda + step)[0]
         scores -= np.nanmin(scores[np.isfinite(scores)], initial=np.inf)
         name = f"Rise in {words} (deviance scale)"
         xlabel = "Multiple of every lambda"

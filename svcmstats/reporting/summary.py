@@ -82,6 +82,8 @@ def model_facts(state: Fitted) -> list[Fact]:
         facts.append((label, ", ".join(index.name for index in design.indices)))
     if design.is_weighted:
         facts.append(("Weighted", "yes"))
+    if state.problem.gls:
+        facts.append(("Estimator", "feasible GLS"))
     facts.append(("Covariance Type", state.sandwich.errors.kind))
     if formula := state.problem.source.formula:
         facts.append(("Formula", " ".join(formula.split())))
@@ -133,10 +135,27 @@ def fit_facts(state: Fitted) -> list[Fact]:
     return [(k, number(v, spec)) for k, v, spec in measures if not math.isnan(v)]
 
 
+def _errors_note(state: Fitted) -> str:
+    """Say what the errors allow for, and give the working model where it matters."""
+    errors = state.sandwich.errors
+    note = f"Standard errors are {errors.describe()}"
+    if not errors.conventional and len(dof := state.constants.dof):
+        ends = dict.fromkeys(f"{each:.0f}" for each in (dof.min(), dof.max()))
+        note += f"; the t statistics have {' to '.join(ends)} degrees of freedom"
+    if errors.gls or not errors.conventional:
+        found = (f"{k} {v:.2f}" for k, v in state.working_estimates.items() if v)
+        stated = ", ".join(found) or "independent, with equal variances"
+        note += f". Working model of the errors: {stated}"
+    if state.hausman is not None:
+        pvalue = min(state.hausman.min() * len(state.hausman), 1)
+        note += f". Hausman test against least squares: p = {pvalue:.3f}"
+    return note + "."
+
+
 def fit_notes(state: Fitted) -> list[str]:
     """Describe the errors, and what else to know about the fit."""
     design = state.design
-    notes = [f"Standard errors are {state.sandwich.errors.describe()}."]
+    notes = [_errors_note(state)]
     if design.absorbed:
         levels = (f"{each.name} ({each.n_levels:,} levels)" for each in design.absorbed)
         notes.append(f"Fixed effects of {' and '.join(levels)} are absorbed.")

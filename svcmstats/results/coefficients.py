@@ -32,12 +32,17 @@ class Coefficients:
 
     @property
     def pvalues(self) -> pd.Series:
-        """Their two-sided p-values, on `df_resid_inference` degrees of freedom."""
+        """Their two-sided p-values, on `df_params` degrees of freedom."""
         return constants.column(self._state, "pvalue")
 
     @property
+    def df_params(self) -> pd.Series:
+        """Each one's degrees of freedom: Satterthwaite's, under dependent errors."""
+        return pd.Series(self._state.constants.dof, self.params.index, copy=True)
+
+    @property
     def df_resid_inference(self) -> float:
-        """The degrees of freedom of t statistics, such as the clusters less one."""
+        """The nominal degrees of freedom of tests, such as the clusters less one."""
         return self._state.sandwich.dof
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -61,13 +66,11 @@ class Coefficients:
         -------
         statsmodels.stats.contrast.ContrastResults
         """
-        return constants.test(self._state, "t_test", r_matrix)
+        return constants.t_test(self._state, r_matrix)
 
     def wald_test(self, r_matrix: Any, use_f: bool = True, scalar: bool = True) -> Any:
         """Test restrictions on the constants jointly; see `t_test`."""
-        return constants.test(
-            self._state, "wald_test", r_matrix, use_f=use_f, scalar=scalar
-        )
+        return constants.wald_test(self._state, r_matrix, use_f, scalar)
 
     def f_test(self, r_matrix: Any) -> Any:
         """Test restrictions on the constants jointly, by an F statistic."""

@@ -78,6 +78,18 @@ class SVCMResults(Measures, Coefficients, Predictions, Figures):
         return None if self._state.lam is None else self._by_curve(self._state.lam)
 
     @property
+    def working_model(self) -> pd.Series:
+        """The estimates of the working model of the errors."""
+        return pd.Series(self._state.working_estimates, dtype=float)
+
+    @property
+    def hausman(self) -> pd.Series | None:
+        """With ``gls=True``, each term's p-value for agreeing with least squares."""
+        if (pvalues := self._state.hausman) is None:
+            return None
+        return pd.Series(pvalues, self._state.design.labels, name="pvalue", copy=True)
+
+    @property
     def knots(self) -> dict[str, Any] | None:
         """Each curve's knots, as ``fit(knots=)`` takes them; None for local linear."""
         return self._state.knots

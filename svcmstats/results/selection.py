@@ -101,6 +101,7 @@ class Selection:
         from svcmstats.model import from_problem
 
         chosen = self._choice.problem.with_varying(self.varying)
+        options.setdefault("gls", chosen.gls)
         return from_problem(chosen, type(self.model)).fit(method, **options)
 
     def summary(self, models: int = 5) -> Summary:

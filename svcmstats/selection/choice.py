@@ -10,6 +10,7 @@ from svcmstats.core.progress import working
 from svcmstats.design.formula import curve_label
 from svcmstats.design.identification import check_row_count
 from svcmstats.exceptions import IdentificationError, OptionError, check_choice
+from svcmstats.fitting.dependence import check_gls
 from svcmstats.fitting.options import FitOptions
 from svcmstats.fitting.problem import Problem, sparing_blas
 from svcmstats.selection.bic import bic, bic_star
@@ -70,12 +71,17 @@ def choose(
     options: FitOptions,
     cov_type: str | None,
     cov_kwds: Mapping[str, Any] | None,
+    gls: bool = False,
 ) -> Choice:
     """Rank the models in which the ``"vc"`` terms, or ``"all"`` terms, may vary."""
     criterion = check_choice("criterion", criterion, CRITERIA)
     scope = check_choice("candidates", scope, ("vc", "all"))
     _check(problem, criterion, options)
-    problem, held = problem.with_errors(cov_type, cov_kwds), list[str]()
+    problem, held = problem.with_errors(cov_type, cov_kwds).with_gls(gls), list[str]()
+    if gls and criterion != "robust":
+        raise OptionError(f"criterion={criterion!r} cannot use gls=True. Use 'robust'.")
+    if gls:
+        check_gls(problem)
     if scope == "all":
         problem, held = _free_all(problem)
     terms, evidence = Candidates.from_design(problem.design), None

@@ -8,17 +8,14 @@ import numpy as np
 from scipy import linalg
 
 from svcmstats._types import Bools, Floats, Ints
-from svcmstats.core.fit import Fit
-from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.series import Series
+from svcmstats.inference.tests import departures
 from svcmstats.selection.factors import Priors, congruence, inverse
 
 # The least error variance, relative to the response's: below it lies only rounding.
 NOISE_FLOOR = 1e-13
 # For independent rows, a log design effect of sqrt(this / dof) counts for half.
 HC_DOUBT = 8.0
-# The least power to which a HAC design effect is raised.
-LEAST_HAC_POWER = 0.6
 # A robust covariance's shape counts for half at this many dof for each dimension.
 SHAPE_DOUBT = 40.0
 
@@ -44,8 +41,10 @@ class Departures:
     term_of : ndarray of shape (p,)
     batches : list of (terms, places, modes)
         Terms with equally many curves and the same modes, and where their steps lie.
-    kind : str
-        The covariance type.
+    dependent : bool
+        Whether the errors are.
+    dof : ndarray of shape (terms,)
+        The degrees of freedom of the size of each term's robust covariance.
     """
 
     value: Floats
@@ -54,34 +53,36 @@ class Departures:
     curve_of: Ints
     term_of: Ints
     batches: list[tuple[Ints, Ints, Floats]]
-    kind: str
-    dof: float
+    dependent: bool
+    dof: Floats
     nobs: int
 
     @classmethod
     def from_series(cls, series: Series, term_of: Ints, origins: Floats) -> Departures:
         """Read a series fit, with its intercepts moved to `origins`."""
         curves, errors = range(len(term_of)), series.sandwich.errors
-        if errors.kind == "HC3" and _typical_leverage(series.fit) > 0.05:
-            # HC3 errs high by 1 / (1 - leverage). That keeps a test on the safe side,
-            # but here it would hide curves, so take the unbiased form.
-            unbiased = Sandwich(series.fit, replace(errors, kind="HC2"))
-            series = replace(series, sandwich=unbiased)
         spaces = map(series.space, curves)
         steps, modes = zip(*(each.steps(basis) for each, basis in spaces), strict=True)
         curve_of = np.repeat(curves, [len(each) for each in steps])
         contrasts = _mover(origins, curve_of) @ linalg.block_diag(*steps)
         values = series.values(curves).combine(contrasts)
         unit = series.classical_cov(values)
+        dof = np.full(term_of.max() + 1, float(series.sandwich.dof))
+        for term in range(len(dof) if errors.groups else 0):
+            found = departures(
+                series, np.flatnonzero(term_of == term).tolist(), "constant"
+            )
+            if len(found.weights):
+                dof[term] = series.dof(found.weighted)
         return cls(
             values.value,
             (series.fit.scale + NOISE_FLOOR) * unit,
-            series.robust_cov(values, curves) + NOISE_FLOOR * unit,
+            series.sandwich.cov(values, bias=False) + NOISE_FLOOR * unit,
             curve_of,
             term_of,
             _batches(term_of, curve_of, modes),
-            errors.kind,
-            max(float(series.sandwich.dof), 1.0),
+            bool(errors.groups),
+            dof.clip(1),
             series.fit.rows.nobs,
         )
 
@@ -103,13 +104,13 @@ class Departures:
             block = places[:, :, None], places[:, None, :]
             priors = Priors.build(self.classical[block], modes, self.nobs)
             found.design_effects[terms], noise = self._noise(
-                priors, self.classical[block], self.robust[block]
+                terms, priors, self.classical[block], self.robust[block]
             )
             found.log_factors[terms], found.prior[block] = priors.weigh(
                 self.value[places],
                 noise,
-                self.dof,
-                np.full(len(terms), self.dof),
+                self.dof[terms],
+                self.dof[terms],
             )
         return found
 
@@ -138,11 +139,11 @@ class Departures:
             value, classical = maps @ self.value, congruence(maps, self.classical)
             priors = Priors.build(classical, modes, self.nobs)
             found.design_effects[terms], noise = self._noise(
-                priors, classical, congruence(maps, self.robust)
+                terms, priors, classical, congruence(maps, self.robust)
             )
             noise += congruence(others, prior)
-            dof, rest = self.dof, np.full(len(terms), self.dof)
-            if self.kind not in ("cluster", "HAC"):
+            dof, rest = self.dof[terms], self.dof[terms]
+            if not self.dependent:
                 # What the other terms leave unexplained also measures the variance.
                 dof += len(pull) - places.shape[1]
                 rest += np.maximum(pull @ self.value - (pull[places] * value).sum(1), 0)
@@ -152,7 +153,7 @@ class Departures:
         return found
 
     def _noise(
-        self, priors: Priors, classical: Floats, robust: Floats
+        self, terms: Ints, priors: Priors, classical: Floats, robust: Floats
     ) -> tuple[Floats, Floats]:
         """Return design effects, and covariances steady enough to invert.
 
@@ -160,27 +161,19 @@ class Departures:
         robust one as the sample grows.
         """
         measured = priors.design_effects(robust)
-        effects = self._damp(measured)
-        share = self.dof / (self.dof + SHAPE_DOUBT * robust.shape[1])
-        shape = (1 - share) * classical + (share / measured)[:, None, None] * robust
+        effects = self._damp(measured, self.dof[terms])
+        dof = self.dof[terms, None, None]
+        share = dof / (dof + SHAPE_DOUBT * robust.shape[1])
+        shape = (1 - share) * classical + share / measured[:, None, None] * robust
         return effects, effects[:, None, None] * shape
 
-    def _damp(self, effects: Floats) -> Floats:
+    def _damp(self, effects: Floats, dof: Floats) -> Floats:
         """Draw estimated design effects towards one, as far as they may be noise."""
-        if self.kind == "HAC":
-            # They overshoot once the series fit spends a good share of the rows.
-            spent = (len(self.value) + len(self.term_of)) / self.nobs
-            effects = effects ** max(1 - (2 * spent) ** 2, LEAST_HAC_POWER)
-        elif self.kind != "cluster":
+        if not self.dependent:
             squares = np.log(effects) ** 2
-            effects = effects ** (squares / (squares + HC_DOUBT / self.dof))
+            effects = effects ** (squares / (squares + HC_DOUBT / dof))
         # An effect that is too low costs more than one that is too high.
         return np.maximum(effects, np.minimum(2 * effects, 1))
-
-
-def _typical_leverage(fit: Fit) -> float:
-    """Average the leverages, counting each row by its share in the estimates."""
-    return fit.totals.squared_leverage / fit.rank
 
 
 def _batches(

@@ -161,7 +161,7 @@ def _against_bic(
     disputed = by_bic != evidence.varies
     effect = evidence.design_effects[disputed].max()
     if problem.errors.groups:
-        kind = "clustered" if problem.errors.kind == "cluster" else "serial"
+        kind = problem.errors.dependence
         reason = f"it allows for {kind} dependence, which the BIC takes for variation"
         if not by_bic[disputed].all():
             reason = f"it allows for {kind} dependence, and the BIC does not"

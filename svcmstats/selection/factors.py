@@ -60,7 +60,7 @@ class Priors:
         return np.maximum(noise / np.einsum("tii->t", focus), 1e-3)
 
     def weigh(
-        self, value: Floats, noise: Floats, dof: float, rest: Floats
+        self, value: Floats, noise: Floats, dof: Floats, rest: Floats
     ) -> tuple[Floats, Floats]:
         """Return each term's log Bayes factor, and the prior that fits it best.
 
@@ -73,7 +73,7 @@ class Priors:
         squares = (np.swapaxes(whitener @ value[:, None, :, None], 2, 3) @ axes) ** 2
         scales = (self.least / gains.sum(axis=2))[:, :, None] * SIZES
         growth = 1 + scales[..., None] * np.maximum(gains, 0)[:, :, None]
-        rest = rest[:, None, None]
+        dof, rest = dof[:, None, None], rest[:, None, None]
         ratios = (rest + squares.sum(axis=3)) / (rest + (squares / growth).sum(axis=3))
         logs = ((dof + size) * np.log(ratios) - np.log(growth).sum(axis=3)) / 2
         logs = (logs + LOG_WEIGHTS).reshape(count, -1)

@@ -14,6 +14,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from svcmstats._types import Floats
+from svcmstats.core.linalg import variances
 
 GCV_ALPHA = 1.4
 # A left-out fold keeps this weight, which pins what only it can identify, such as
@@ -66,6 +67,16 @@ class Solution:
         """The degrees of freedom that each penalty removes."""
         return self.penalties @ self.inverse.diagonal()
 
+    def noise_ratios(self, meat: Floats, gram: Floats) -> Floats:
+        """Return how noisy `meat` makes each penalty's coefficients, against `gram`."""
+        size, inverse = len(self.inverse), self.inverse
+        # Estimates, unlike raw scores, are the same under dummies and a projection.
+        noise, expected = (
+            self.penalties @ variances(inverse, each[:size, :size])
+            for each in (meat, gram)
+        )
+        return np.where(expected > 0, noise / expected.clip(1e-300), 1)
+
     def squared_error(self, gram: Floats) -> Score:
         """Return the sum of squared errors on rows with cross products `gram`."""
         net = np.append(self.coefficients, -1.0)
@@ -93,6 +104,8 @@ class Criteria:
     noise : ndarray of shape (size, size), optional
         B's cross products, weighted by the rows' relative error variances. GCV then
         charges for its trace against the inverse, in place of the hat matrix's.
+    scale : float, optional
+        The error variance, if REML is to take it as known.
     places : sequence of slice
         For each penalty, where the coefficients of its curve lie.
     """
@@ -103,11 +116,20 @@ class Criteria:
     folds: Floats | None = None
     noise: Floats | None = None
     places: Sequence[slice] = ()
+    scale: float | None = None
 
     def solve(self, log_lambda: Floats, gram: Floats | None = None) -> Solution:
         """Solve at the given smoothing."""
         penalties = np.exp(log_lambda)[:, None] * self.penalties
         return Solution.solve(self.gram if gram is None else gram, penalties)
+
+    def variance(self, fit: Solution) -> float:
+        """Return REML's estimate of the error variance."""
+        error = self.gram[-1, -1] - fit.coefficients @ self.gram[:-1, -1]
+        free = np.count_nonzero(~self.penalties.any(axis=0))
+        return float(
+            max(error, 1e-14 * self.gram[-1, -1], 1e-30) / max(self.nobs - free, 1)
+        )
 
     def reml(self, log_lambda: Floats) -> Score:
         """Return minus twice the restricted log likelihood, at its best scale."""
@@ -126,6 +148,8 @@ class Criteria:
             np.diag(roughness) - 2 * pulls @ fit.inverse @ pulls.T,
         )
         slope = fit.shrinkage - shares.sum(axis=1)
+        if -GCV_ALPHA * slope.sum() > self.nobs - np.count_nonzero(~rough):
+            value = np.inf  # as for GCV, bends must leave the errors some freedom
         overlap = fit.penalties @ fit.inverse**2 @ fit.penalties.T
         return (
             value + fit.log_determinant - log_prior,
@@ -171,7 +195,9 @@ class Criteria:
     def _log(
         self, count: float, error: float, gradient: Floats, hessian: Floats
     ) -> Score:
-        """Return ``count * log(error / n)`` with its derivatives."""
+        """Return ``count * log(error / n)``, or ``error / scale``, with derivatives."""
+        if self.scale is not None:
+            return error / self.scale, gradient / self.scale, hessian / self.scale
         # The floor keeps a perfect fit, whose error is rounding, from steering.
         error = max(error, 0.0) + 1e-11 * max(self.gram[-1, -1], 1.0)
         relative = gradient / error

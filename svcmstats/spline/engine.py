@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import chain, compress
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -17,7 +17,7 @@ from svcmstats.core.moments import blocks
 from svcmstats.core.rows import Rows
 from svcmstats.smooths import Smooth, smooths_of
 from svcmstats.smooths.basis import Quartics, SplineBasis
-from svcmstats.spline.criteria import FOLD_WEIGHT, Criteria, Solution
+from svcmstats.spline.criteria import Criteria, Solution
 from svcmstats.spline.regression import Regress, Regression, Smoothed, solve
 from svcmstats.spline.search import choose_lambdas, limits, nearly_straight
 from svcmstats.spline.system import System
@@ -45,7 +45,7 @@ class SplineOptions:
 
     lam: Floats
     knots: Sequence[Floats] | None = None
-    smoothing: str = "gcv"
+    smoothing: str = "reml"
     folds: Ints | None = None
     records: Sequence[dict[str, Any]] | None = None
 
@@ -89,6 +89,11 @@ class SplineFit(Fit):
     def leverage(self) -> Floats:
         """The diagonal of the hat matrix."""
         return self._at_rows[1]
+
+    @cached_property
+    def innovations(self) -> Floats:
+        """The residuals, less any correlation that the fit has removed."""
+        return self.regression.innovations(self.solution.coefficients, self.residuals)
 
     @cached_property
     def _at_rows(self) -> tuple[Floats, Floats]:
@@ -156,43 +161,55 @@ class SplineFit(Fit):
         solution = solve(self.criteria, log_lambda)
         return replace(self, log_lambda=log_lambda, solution=solution)
 
-    @property
-    def net_rows(self) -> Rows:
-        """The rows, net of any fixed effects."""
-        return self.regression.net(self.rows)
-
     def leftover_bias(self, estimands: Estimands) -> Floats:
         """Estimate the bias by the penalty's pull on the fitted coefficients."""
         pull = self.solution.penalties.sum(axis=0) * self.solution.coefficients
         return -estimands.loadings[:, : len(pull)] @ pull
 
-    def bias_variance(self, meat: Floats) -> Floats:
+    def bias_variance(self, meat: Floats, guards: Floats | float = 1.0) -> Floats:
         """Return the prior's term, which turns the sandwich into the posterior.
 
         It is the penalty times the error variance. Each curve takes the variance
-        that `meat` shows in its own penalised coefficients.
+        that `meat` shows in its own penalised coefficients, times its guard.
         """
-        size, penalties = self.system.size, self.solution.penalties
-        inverse = self.solution.inverse
-        # Estimates, unlike raw scores, are the same under dummies and a projection.
-        noise, expected = (
-            penalties @ np.einsum("ij,ij->i", inverse @ each[:size, :size], inverse)
-            for each in (meat, self.criteria.gram)
-        )
-        added = np.zeros(len(meat))
-        added[:size] = (noise / np.where(expected > 0, expected, 1)) @ penalties
-        return np.diag(added)
+        ratios = self.solution.noise_ratios(meat, self.criteria.gram)
+        return np.append((ratios * guards) @ self.solution.penalties, 0.0)
 
-    def hold_out(self, folds: Ints) -> Callable[[], Floats]:
-        """Refit without each fold; the result gives the change in its residuals."""
-        rests = self.criteria.gram - (1 - FOLD_WEIGHT) * self.regression.grams(folds)
-        others = [solve(self.criteria, self.log_lambda, r).coefficients for r in rests]
-        moves = (self.solution.coefficients - others).T
-        return partial(self.regression.fitted, moves, folds)
+    def margins(self) -> list[Estimands]:
+        """Return, for each penalty, the coefficients that it is about to shrink."""
+        found, solution = [], self.solution
+        for penalty in self.criteria.penalties:
+            root = np.sqrt(penalty[penalty > 0])
+            loadings = root[:, None] * solution.inverse[penalty > 0]
+            loadings /= np.abs(loadings).max(initial=1e-300)
+            value = loadings @ self.criteria.gram[:-1, -1]
+            loadings = np.column_stack([loadings, 0 * value])
+            found.append(Estimands(value, self.influence, loadings))
+        return found
+
+    def known_gram(self, influence: Influence) -> Floats | None:
+        """Return the cross products of (B, y), if those are the rows asked for."""
+        return self.criteria.gram if influence is self.influence else None
+
+
+class Refiner(Protocol):
+    """Chooses the lambdas again, for errors that are not independent and alike."""
+
+    @property
+    def always(self) -> bool:
+        """Whether the first choice may be too rough even to judge the knots by."""
+
+    def __call__(
+        self, regression: Regression, found: SplineFit, fixed: Floats
+    ) -> SplineFit:
+        """Return the fit at new values of the log lambdas that are NaN in `fixed`."""
 
 
 def fit_spline(
-    rows: Rows, options: SplineOptions, regress: Regress = Regression
+    rows: Rows,
+    options: SplineOptions,
+    regress: Regress = Regression,
+    refine: Refiner | None = None,
 ) -> SplineFit:
     """Choose the knots and lambdas that `options` leaves open, and fit."""
     smooths = smooths_of(rows)
@@ -225,14 +242,22 @@ def fit_spline(
         choose = partial(
             choose_lambdas, smoothing=options.smoothing, fixed=fixed, start=log_lambda
         )
-        found = regression.smooth(choose, options.folds)
-        used = system.edf(found.solution.shrinkage) / [b.size for b in system.bases]
-        saturated = (used > SATURATED) & (rungs < tops)
-        if not saturated.any():
-            return finish(found)
+        found = finish(regression.smooth(choose, options.folds))
+        if refine and (
+            refine.always or not (_used(found) > SATURATED)[rungs < tops].any()
+        ):
+            found = refine(regression, found, fixed)
+        used = _used(found)
+        if not (saturated := (used > SATURATED) & (rungs < tops)).any():
+            return found
         far = (used > FAR_SATURATED) & (rows.nobs > LARGE_SAMPLE)
         rungs = np.minimum(rungs + saturated + far, tops)
         earlier, log_lambda = regression, found.log_lambda
+
+
+def _used(fit: SplineFit) -> Floats:
+    """Return each curve's degrees of freedom, as a share of its functions."""
+    return fit.edf / [basis.size for basis in fit.system.bases]
 
 
 def finish(found: Smoothed) -> SplineFit:

@@ -15,7 +15,6 @@ from svcmstats._types import Floats, Ints
 from svcmstats.core.features import PanelGram
 from svcmstats.core.fit import Search
 from svcmstats.core.influence import Influence
-from svcmstats.core.rows import Rows
 from svcmstats.exceptions import IdentificationError
 from svcmstats.spline.criteria import Criteria, Solution
 from svcmstats.spline.system import System
@@ -103,24 +102,18 @@ class Regression:
         log_lambda, search = choose(criteria)
         return Smoothed(self, criteria, log_lambda, search, solve(criteria, log_lambda))
 
-    def fitted(self, coefficients: Floats, folds: Ints | None = None) -> Floats:
-        """Return ``B @ coefficients``; with `folds`, from each row's own column."""
-        influence, matrix = (
-            self.system.influence,
-            coefficients.reshape(self.system.size, -1),
-        )
-        local, dense_map = influence.pull(np.vstack([matrix, 0 * matrix[0]]))
+    def fitted(self, coefficients: Floats) -> Floats:
+        """Return ``B @ coefficients``."""
+        influence = self.system.influence
+        local, dense_map = influence.pull(np.append(coefficients, 0.0)[:, None])
         maps, fitted = local.transpose(0, 2, 1), np.empty(len(self.system.rows))
         for block, expanded, dense in influence.features.walk():
-            values = block.apply(maps, expanded) + dense_map.T @ dense
-            if folds is not None:
-                values = np.take_along_axis(values, folds[None, block.rows], axis=0)
-            fitted[block.rows] = values[0]
+            fitted[block.rows] = (block.apply(maps, expanded) + dense_map.T @ dense)[0]
         return fitted
 
-    def net(self, rows: Rows) -> Rows:
-        """Return rows of this sample, net of any fixed effects."""
-        return rows
+    def innovations(self, coefficients: Floats, residuals: Floats) -> Floats:
+        """Return the residuals, less any correlation that the regression removes."""
+        return residuals
 
     def predictor(self, coefficients: Floats) -> Floats:
         """Return the fitted values, with any fixed effects and without weights."""
@@ -134,6 +127,11 @@ class Regression:
 
 
 Regress = Callable[[System], Regression]
+
+
+def holding(log_lambda: Floats, search: Search) -> Chooser:
+    """Return a chooser that repeats an earlier choice."""
+    return lambda criteria, start=None: (log_lambda, search)
 
 
 def _crosses(system: System, folds: Ints | None, count: int) -> PanelGram:

@@ -38,8 +38,10 @@ def choose_lambdas(
         if smoothing != "reml" and start is None:
             # REML seldom has a second minimum, and prediction criteria often do, at
             # too little smoothing. So they descend from the REML solution.
-            point, _ = minimise(criteria.reml, point, lower, upper, tolerance=1.0)
-        point, converged = minimise(getattr(criteria, smoothing), point, lower, upper)
+            point, _, _ = minimise(criteria.reml, point, lower, upper, tolerance=1.0)
+        point, _, converged = minimise(
+            getattr(criteria, smoothing), point, lower, upper
+        )
     bound = "lower" if (point <= lower)[free].any() else None
     return point, Search(NAMES[smoothing], bound, converged)
 
@@ -85,8 +87,8 @@ def minimise(
     lower: Floats,
     upper: Floats,
     tolerance: float = 0.01,
-) -> tuple[Floats, bool]:
-    """Minimise within bounds; return the point, and whether the search converged."""
+) -> tuple[Floats, float, bool]:
+    """Minimise within bounds; return the point, the value, and if it converged."""
 
     def score(at: Floats) -> Score:
         progress.step()
@@ -108,7 +110,7 @@ def minimise(
         step = np.zeros(len(point))
         step[moving] = axes @ lengths
         if -along @ lengths < tolerance:  # so small a step needs no check
-            return (point + step).clip(lower, upper), True
+            return (point + step).clip(lower, upper), value + along @ lengths / 2, True
         for _ in range(8):
             trial = (point + step).clip(lower, upper)
             result = score(trial)
@@ -116,6 +118,6 @@ def minimise(
                 break
             step /= 3
         else:
-            return point, True  # no descent is left above rounding
+            return point, value, True  # no descent is left above rounding
         point, (value, gradient, hessian) = trial, result
-    return point, False
+    return point, value, False

@@ -96,6 +96,7 @@ def _describe_errors(errors: ErrorModel) -> Record:
         ],
         "maxlags": errors.maxlags,
         "use_correction": errors.use_correction,
+        "gls": errors.gls,
     }
 
 
@@ -112,7 +113,8 @@ def _with_errors(problem: Problem, record: Record, used: Bools | None) -> Proble
             places = codes if positions is None else positions[codes]
             table.added[name] = spread_out(places, used, np.nan)
     kind = check_choice("cov_type", record["cov_type"], COV_TYPES)
-    return replace(problem, assumed=error_model(kind, factors, record))
+    problem = replace(problem, assumed=error_model(kind, factors, record))
+    return problem.with_gls(record.get("gls", False))
 
 
 def _check_rebuilds(model: Record, data: Record, design: Design) -> None:

@@ -7,8 +7,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svcmstats.core.fit import Fit, Search
+from svcmstats.core.rows import Rows
 from svcmstats.fitting.options import FitOptions
 from svcmstats.fitting.problem import Problem
+from svcmstats.inference.correlation import Correlation
+from svcmstats.inference.whitened import WhitenedRegression
 from svcmstats.kernel.engine import KernelFit
 from svcmstats.kernel.windows import KERNELS, Bandwidth
 from svcmstats.spline.engine import SplineFit, SplineOptions
@@ -32,6 +35,8 @@ def describe_smoothing(problem: Problem, options: FitOptions, fit: Fit) -> Recor
             "min_rows": int(fit.bandwidth.min_rows),
             "given_bw": float(options.bw) if isinstance(options.bw, float) else None,
         }
+    if problem.gls:
+        record["gls"] = _describe_gls(problem, fit)
     if not curves:
         return record | {"method": "linear"}
     assert isinstance(fit, SplineFit)
@@ -44,6 +49,22 @@ def describe_smoothing(problem: Problem, options: FitOptions, fit: Fit) -> Recor
         "given_knots": options.knots is not None,
         "smoothing": options.smoothing,
     }
+
+
+def _describe_gls(problem: Problem, fit: Fit) -> Record:
+    """Return the weights and the correlation, which a later release might not find."""
+    precision, regression = fit.rows.precision, getattr(fit, "regression", None)
+    record: Record = {"weights": None, "correlation": None}
+    if precision is not None:
+        record["weights"] = fit.rows.unsort(precision)
+    if isinstance(regression, WhitenedRegression):
+        found, names = regression.correlation, [g.name for g in problem.errors.groups]
+        record["correlation"] = {
+            "groups": names.index(found.groups.name),
+            "inflation": found.inflation,
+            "persistence": found.persistence,
+        }
+    return record
 
 
 def refit(problem: Problem, record: Record) -> tuple[FitOptions, Fit]:
@@ -83,6 +104,24 @@ class _Settled(Problem):
         width, min_rows = self.record["bandwidth"], self.record["min_rows"]
         kernel, spread = KERNELS[options.kernel], self.rows.spreads[0]
         return Bandwidth(kernel, width, spread, min_rows), Search()
+
+    def gls_weighting(self) -> tuple[Rows, Correlation | None]:
+        weights, stored = (
+            self.record["gls"]["weights"],
+            self.record["gls"]["correlation"],
+        )
+        rows, correlation = self.rows, None
+        if stored is not None:
+            groups = self.errors.groups[stored["groups"]]
+            found = next(
+                c for c in self.errors.correlations(rows) if c.groups is groups
+            )
+            correlation = replace(
+                found, inflation=stored["inflation"], persistence=stored["persistence"]
+            )
+        if weights is not None:
+            rows = rows.reweighted(lambda own: 1 / weights[own.order])
+        return rows, correlation
 
     def spline_options(self, options: FitOptions) -> SplineOptions:
         chosen = super().spline_options(replace(options, knots=None))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
-from types import SimpleNamespace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.exceptions import OptionError
+from svcmstats.core.fit import Estimands, Fit
+from svcmstats.exceptions import ErrorModelWarning, OptionError, warn
 from svcmstats.fitting.options import check_alpha
 from svcmstats.fitting.state import Fitted
+from svcmstats.inference.effects import constant_estimands
+from svcmstats.inference.intervals import Target, measure
+from svcmstats.inference.restrictions import joint_test
 
 
 def estimates(state: Fitted) -> dict[str, Floats]:
@@ -35,24 +39,55 @@ def conf_int(state: Fitted, alpha: float) -> pd.DataFrame:
     return pd.DataFrame(limits, index=list(state.design.constants), dtype=dtype)
 
 
-def test(state: Fitted, name: str, r_matrix: Any, **options: bool) -> Any:
-    """Test restrictions by the statsmodels method of this name."""
-    from patsy import PatsyError
-    from statsmodels.base.model import LikelihoodModelResults
+def t_test(state: Fitted, r_matrix: Any) -> Any:
+    """Test restrictions one by one."""
+    from statsmodels.stats.contrast import ContrastResults
+
+    target, values = _restrictions(state, r_matrix)
+    found = measure(state.sandwich, target, debias=False)
+    dof = state.sandwich.dof if state.sandwich.errors.conventional else found.dof
+    return ContrastResults(
+        effect=found.estimate + values, t=found.statistics, sd=found.se, df_denom=dof
+    )
+
+
+def wald_test(state: Fitted, r_matrix: Any, use_f: bool, scalar: bool) -> Any:
+    """Test restrictions jointly."""
+    from statsmodels.stats.contrast import ContrastResults
+
+    wald, statistic, q, dof = joint_test(
+        state.sandwich, _restrictions(state, r_matrix)[0]
+    )
+    if np.isnan(wald):
+        warn(
+            f"The test is NaN: errors {state.sandwich.errors.describe()} rest on too "
+            f"few independent units to test {q} restrictions at once. Test fewer.",
+            ErrorModelWarning,
+        )
+    shown = statistic if use_f else wald
+    value = shown if scalar else np.full((1, 1), shown)
+    if use_f:
+        return ContrastResults(F=value, df_denom=dof, df_num=q)
+    return ContrastResults(
+        chi2=value, df_denom=q, statistic=value, distribution="chi2", dist_args=(q,)
+    )
+
+
+def _restrictions(state: Fitted, r_matrix: Any) -> tuple[Target, Floats]:
+    """Return what is zero under some restrictions, and the values that they state."""
+    from patsy import DesignInfo, PatsyError
 
     names = list(state.design.constants)
-    data = SimpleNamespace(cov_names=names, param_names=names)
-    plain = LikelihoodModelResults(
-        SimpleNamespace(data=data),
-        state.constants.estimate,
-        state.constants_cov,
-        use_t=True,
-    )
-    plain.df_resid = state.sandwich.dof
     try:
-        return getattr(plain, name)(r_matrix, **options)
-    except PatsyError as error:
+        given = DesignInfo(names).linear_constraint(r_matrix)
+    except (PatsyError, ValueError) as error:
         raise OptionError(
             f"{error}\nRestrictions apply to the constants {names}. For a curve, "
             "use test_curves or contrast."
         ) from None
+
+    def target(fit: Fit, debias: bool) -> Estimands:
+        found = constant_estimands(fit).combine(given.coefs)
+        return replace(found, value=found.value - given.constants[:, 0])
+
+    return target, given.constants[:, 0]

@@ -40,9 +40,7 @@ def marginal_effects(
         if known.any():
             points = index.to_unit(table["at"][known]).clip(0, 1)[None]
             grid = trace_grid(state.fit, curve)
-            found = measure_path(
-                sandwich, path, points, grid, simultaneous=whole, curve=curve
-            )
+            found = measure_path(sandwich, path, points, grid, simultaneous=whole)
             values[:, known] = found.estimate, found.se, *found.limits(alpha)
         table[["estimate", "se", "lower", "upper"]] = values.T
         frames.append(table.assign(term=design.labels[column]))

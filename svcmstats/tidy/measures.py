@@ -104,7 +104,7 @@ class Measures:
                 return 1.0
             return float(np.sum(self.resid_pearson**2) / self.df_resid)
         unit = self._fit.rows.scaling.scale[-1] ** 2
-        return float(self._fit.scale * unit * self._fit.rows.mean_weight)
+        return float(self._fit.error_variance * unit * self._fit.rows.mean_weight)
 
     @property
     def ssr(self) -> float:
@@ -139,7 +139,11 @@ class Measures:
             return np.nan
         left = absorber.project(rows.y)
         total = left @ left - (left @ rows.roots) ** 2 / rows.nobs
-        return float(1 - self._fit.scale * self.df_resid / total) if total else np.nan
+        return (
+            float(1 - self._fit.error_variance * self.df_resid / total)
+            if total
+            else np.nan
+        )
 
     @cached_property
     def deviance(self) -> float:

@@ -155,7 +155,9 @@ def with_errors(
     """Predict as `predict` does, with standard errors."""
     targets, shares = _targets(state, new_data, named, offset, effects)
     found = measure.prediction(state.sandwich, targets.at, targets.regressors)
-    noise = state.fit.scale * state.fit.rows.scaling.scale[-1] ** 2
+    noise = (
+        state.fit.error_variance if state.problem.gls else state.fit.scale
+    ) * state.fit.rows.scaling.scale[-1] ** 2
     spread = np.sqrt(noise * shares[targets.usable])
     found = found.shifted(targets.shift, spread)
     linear = state.problem.outcome.is_linear

@@ -30,7 +30,7 @@ def test_lines_equal_statsmodels_glm(data, case, cov_type):
     offset = np.log(data.weight) if response == "count" else None
     errors = {"cov_type": cov_type}
     if cov_type == "cluster":
-        errors["cov_kwds"] = {"groups": data.unit}
+        errors["cov_kwds"] = {"groups": data.unit, "use_correction": True}
     model = svcm.from_formula(
         f"{response} ~ {TERMS}", data, family=family, offset=offset
     )

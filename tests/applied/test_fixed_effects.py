@@ -87,7 +87,9 @@ def test_lines_equal_panel_ols(data, stored, method, case):
         absorb="unit" if kind == "unit" else "unit + period",
         weights="weight" if kind == "weighted" else None,
     )
-    estimate, se = as_lines(model.fit(method, cov_type=cov_type, **STRAIGHT[method]))
+    errors = {"use_correction": True} if cov_type == "cluster" else None
+    res = model.fit(method, cov_type=cov_type, cov_kwds=errors, **STRAIGHT[method])
+    estimate, se = as_lines(res)
     theirs = stored("linearmodels").query("model == @case")
     assert_close(estimate, theirs.estimate)
     assert_close(se, theirs.se)
@@ -98,7 +100,9 @@ def test_clusters_that_cut_across_effects_equal_statsmodels_dummies(data):
         cov_type="cluster", cov_kwds={"groups": data.period}
     )
     model = svcm.from_formula(f"y ~ {TERMS}", data, absorb="unit")
-    res = model.fit("spline", lam=1e12, cov_kwds={"groups": "period"})
+    res = model.fit(
+        "spline", lam=1e12, cov_kwds={"groups": "period", "use_correction": True}
+    )
     assert_close(as_lines(res)[1], theirs.bse[["x", "x:c", "z"]])
     left = smf.ols("y ~ C(unit)", data).fit().ssr
     assert_close(res.rsquared_within, 1 - theirs.ssr / left)

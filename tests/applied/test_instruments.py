@@ -26,7 +26,9 @@ def test_lines_equal_iv2sls(data, stored, case):
         data,
         weights="weight" if kind == "iv-weighted" else None,
     )
-    groups = {"groups": "unit"} if cov_type == "cluster" else None
+    groups = (
+        {"groups": "unit", "use_correction": True} if cov_type == "cluster" else None
+    )
     estimate, se = as_lines(model.fit(lam=1e12, cov_type=cov_type, cov_kwds=groups))
     theirs = stored("linearmodels").query("model == @case")
     assert_close(estimate, theirs.estimate)

@@ -13,7 +13,7 @@ from tests.awkward.models import FORMULA, KINDS, build, every_kind, fit, sample
 
 @pytest.fixture
 def _no_search(monkeypatch):
-    for name in ("fit_spline", "fit_kernel", "choose_bandwidth", "cross_validate"):
+    for name in ("fit_spline", "fit_kernel", "choose_bandwidth"):
         monkeypatch.setattr(problem, name, lambda *_: pytest.fail("a search began"))
 
 

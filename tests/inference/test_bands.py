@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import svcmstats as svcm
-from svcmstats.inference.intervals import simultaneous_tail, tube_length
+from svcmstats.inference.intervals import critical_values, tube_length
 from tests.samples import FORMULA, assert_close, sample, slope
 
 METHODS = ["local_linear", "spline"]
@@ -19,8 +19,11 @@ def test_tube_formula_matches_simulated_suprema():
     suprema = np.abs(root @ np.random.default_rng(0).normal(size=(80, 40_000))).max(
         axis=0
     )
-    critical = stats.norm.isf(simultaneous_tail(tube_length(root @ root.T), 0.05))
-    assert np.mean(suprema > critical) == pytest.approx(0.05, abs=0.005)
+    # A common scale with that many degrees of freedom makes the curve Student's.
+    for dof in 8, 1e6:
+        scales = stats.chi.rvs(dof, size=40_000, random_state=1) / np.sqrt(dof)
+        critical = critical_values(tube_length(root @ root.T), np.array([dof]), 0.05)
+        assert np.mean(suprema / scales > critical) == pytest.approx(0.047, abs=0.008)
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -18,13 +18,18 @@ ERRORS = {
     **{
         kind: (kind, {}, kind, {}) for kind in ["nonrobust", "HC0", "HC1", "HC2", "HC3"]
     },
-    "cluster": ("cluster", {"groups": "firm"}, "cluster", {"groups": FIRM}),
+    "cluster": (
+        "cluster",
+        {"groups": "firm", "use_correction": True},
+        "cluster",
+        {"groups": FIRM},
+    ),
     "uncorrected": (
         *("cluster", {"groups": "firm", "use_correction": False}),
         *("cluster", {"groups": FIRM, "use_correction": False}),
     ),
     "two-way": (
-        *("cluster", {"groups": ["firm", "year"]}),
+        *("cluster", {"groups": ["firm", "year"], "use_correction": True}),
         *("cluster", {"groups": np.column_stack([FIRM, YEAR])}),
     ),
     "HAC": ("HAC", {"maxlags": 4}, "HAC", {"maxlags": 4}),

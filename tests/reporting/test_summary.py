@@ -49,7 +49,7 @@ def test_header_names_method_smoothing_covariance_and_dropped_rows(data, spline)
     }
     assert expected.items() <= facts(res).items()
     assert "firm (30 clusters)" in str(res.summary())
-    assert facts(spline)["Smoothing"] == "modified GCV"
+    assert facts(spline)["Smoothing"] == "REML"
     lambdas = [float(row[-1]) for row in spline.summary().tables[2].data[1:]]
     assert lambdas == pytest.approx(spline.lam.tolist(), rel=0.01)
 

@@ -24,7 +24,7 @@ def test_bayes_factors_are_ratios_of_student_densities():
     root = rng.normal(size=(5, 12))
     noise, value = root @ root.T / 12, 2 * rng.normal(size=5)
     priors = factors.Priors.build(noise[None], np.diff(np.eye(6, 5, -1), axis=0), 400)
-    found, _ = priors.weigh(value[None], noise[None], 20, np.array([20.0]))
+    found, _ = priors.weigh(value[None], noise[None], np.array([20]), np.array([20.0]))
     logs = []
     for shape in priors.shapes[0]:
         least = priors.least / np.trace(np.linalg.solve(noise, shape))
@@ -150,7 +150,7 @@ def test_dependence_is_not_taken_for_variation(options):
 
 
 @pytest.mark.parametrize("rho", [0, 0.5, 0.8])
-def test_the_design_effect_of_a_trend_is_the_long_run_variance(rho):
+def test_whitening_leaves_an_autoregression_no_design_effect(rho):
     shocks = np.random.default_rng(0).normal(size=(40, 2, 1000))
     samples = (
         pd.DataFrame({"y": signal.lfilter([1], [1, -rho], e), "x": x, "t": range(1000)})
@@ -158,7 +158,7 @@ def test_the_design_effect_of_a_trend_is_the_long_run_variance(rho):
     )
     models = (svcm.from_formula("y ~ vc(1 + x, t)", data) for data in samples)
     found = [model.select(cov_type="HAC").terms.design_effect for model in models]
-    assert np.median(found, axis=0) == pytest.approx([(1 + rho) / (1 - rho), 1], 0.25)
+    assert np.median(found, axis=0) == pytest.approx([1, 1], 0.25)
 
 
 def test_the_design_effect_measures_unequal_variances():

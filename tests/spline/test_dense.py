@@ -96,7 +96,8 @@ def test_lambdas_minimise_the_dense_criterion(smoothing):
             )
         total, y = 0, data.y.to_numpy()
         for fold in range(10):
-            out = (data.firm % 10 == fold).to_numpy()
+            turns = data.groupby("firm").u.mean().rank().astype(int) - 1
+            out = (data.firm.map(turns) % 10 == fold).to_numpy()
             train = fit.design[~out]
             fitted = np.linalg.solve(train.T @ train + fit.penalty, train.T @ y[~out])
             total += np.sum((y[out] - fit.design[out] @ fitted) ** 2)

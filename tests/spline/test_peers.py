@@ -12,10 +12,10 @@ REFERENCE = Path(__file__).parents[1] / "reference"
 DATA = pd.read_csv(REFERENCE / "splines_data.csv")
 
 
-def compare(package, response, terms):
+def compare(package, response, terms, **options):
     """Return our estimates and errors, and theirs."""
     res = svcm.from_formula(f"{response} ~ {terms}", DATA).fit(
-        "spline", cov_type="nonrobust"
+        "spline", cov_type="nonrobust", **options
     )
     theirs = pd.read_csv(REFERENCE / f"splines_{package}.csv")
     theirs = theirs[theirs.response == response]
@@ -31,7 +31,7 @@ def compare(package, response, terms):
 @pytest.mark.parametrize("response", ["y_wave", "y_peak"])
 def test_partially_linear_fit_agrees_with_gss(response):
     estimate, se, their_estimate, their_se = compare(
-        "gss", response, "vc(1, u) + z1 + z2"
+        "gss", response, "vc(1, u) + z1 + z2", smoothing="gcv"
     )
     assert (np.abs(estimate - their_estimate) / their_se).max() < 0.15
     assert np.abs(se / their_se - 1).max() < 0.10

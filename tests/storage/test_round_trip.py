@@ -46,7 +46,7 @@ def test_a_loaded_fit_is_the_saved_one(name, data, reload):
 
 
 def test_the_cases_reach_the_spline_engines_later_stages(data):
-    assert "robust GCV" in str(CASES["robust_gcv"](data).summary())
+    assert "working REML" in str(CASES["robust_gcv"](data).summary())
     bases = CASES["knots_by_curve"](data)._state.fit.system.bases
     assert bases[0].size < bases[1].size
 
@@ -77,7 +77,8 @@ def test_loading_does_not_search_again(data, path, monkeypatch):
     result = svcm.from_formula(FORMULA, data).fit("spline")
     result.save(path)
     monkeypatch.undo()
-    assert not np.allclose(result.model.fit("spline").params, result.params, 1e-6)
+    searched = svcm.from_formula(FORMULA, data).fit("spline")
+    assert not np.allclose(searched.params, result.params, 1e-6)
     assert_same(svcm.load(path), result)
 
 

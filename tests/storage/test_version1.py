@@ -27,6 +27,8 @@ def test_a_version_1_file_gives_its_numbers(name):
     labels = [*result.params.index, *result.edf.index.repeat(2)]
     errors = np.array([found["errors"], expected["errors"]])
     levels = np.isin(labels, INTERCEPTS) & bool(result._state.design.absorbed)
-    assert_allclose(*errors[:, ~levels], rtol=0.1)
+    # Dependent errors are now corrected under a working model, by another estimator.
+    dependent = result.cov_type in ("cluster", "HAC")
+    assert_allclose(*errors[:, ~levels], rtol=0.6 if dependent else 0.1)
     assert (errors[0, levels] > errors[1, levels]).all()
     assert f"{result.nobs}" in str(result.summary())
