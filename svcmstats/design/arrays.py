@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
-from svcmstats.design.columns import as_column, count, is_polars
+from svcmstats.design.columns import as_column, count, is_polars, normalise
 from svcmstats.design.formula import INTERCEPT, Formula, Term
 from svcmstats.design.source import Source
 from svcmstats.design.table import Table
@@ -76,7 +77,7 @@ class ArraySource(Source):
                     name = INTERCEPT if ones else f"{stem}{position}"
                 if name in columns:
                     _check_repeat(name, argument, columns[name], column)
-                columns[name] = column
+                columns[name] = column if single else _no_boolean(column)
                 self.names[argument].append(name)
         (response,), varying, constant, (along,) = self.names.values()
         terms = [Term((name,), along) for name in varying]
@@ -155,6 +156,17 @@ def _split(argument: str, values: Any) -> list[tuple[str | None, Any]]:
     return [(name if isinstance(name, str) and name else None, c) for name, c in pairs]
 
 
+def _no_boolean(column: Any) -> Any:
+    """Make a boolean one column of numbers, which in a formula it need not be."""
+    values = as_column(column)
+    if values.dtype.kind not in "bO" or infer_dtype(values, skipna=True) != "boolean":
+        return column
+    numbers = normalise(values).astype(float)
+    return (
+        pd.Series(numbers, column.index) if isinstance(column, pd.Series) else numbers
+    )
+
+
 def _is_ones(column: Any) -> bool:
     values = as_column(column)
     if values.ndim != 1 or not isinstance(values, np.ndarray):
@@ -166,7 +178,8 @@ def _is_ones(column: Any) -> bool:
 
 def _check_repeat(name: str, argument: str, first: Any, second: Any) -> None:
     """Refuse a name that is taken, unless the index is also a regressor."""
-    if not pd.Series(as_column(first)).equals(pd.Series(as_column(second))):
+    first, second = (pd.Series(as_column(_no_boolean(c))) for c in (first, second))
+    if not first.equals(second):
         raise DataError(f"Two different columns are named {name!r}. Rename one.")
     if argument != "index":
         raise IdentificationError(

@@ -1,13 +1,12 @@
 """Reduce the many types that a column can have to numbers, dates or labels."""
 
-import re
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
 
-from svcmstats._types import Bools, Floats, Ints
+from svcmstats._types import Bools, Ints
 from svcmstats.exceptions import DataError
 
 # A NumPy array, or a pandas extension array.
@@ -26,7 +25,6 @@ _NUMBER_TYPES = {
     "decimal": float,
     "empty": float,
 }
-_DIGITS = re.compile(r"[\s$€£(+-]*[.,]?\d[\d\s.,'/:eE+-]*[\s%$€£)]*")
 
 
 def count(number: int, noun: str) -> str:
@@ -47,7 +45,11 @@ def as_column(values: Any) -> Column:
         wrapped = type(values) is pd.arrays.NumpyExtensionArray
         return values.to_numpy() if wrapped else values
     if is_polars(values) and hasattr(values, "dtype"):
-        array, dtype = values.to_numpy(), values.dtype
+        dtype = values.dtype
+        if dtype.is_integer() and values.null_count():  # floats would merge long ids
+            whole = values.fill_null(0).to_numpy()
+            return pd.arrays.IntegerArray(whole, values.is_null().to_numpy())
+        array = values.to_numpy()
         if type(dtype).__name__ == "Enum":
             return pd.Categorical(array, list(dtype.categories), ordered=True)
         if zone := getattr(dtype, "time_zone", None):
@@ -137,6 +139,20 @@ def find_missing(values: Column) -> Bools | None:
     return missing if missing.any() else None
 
 
+def find_blank(values: Column) -> Bools | None:
+    """Mark the rows whose label is empty or only spaces; None if there are none."""
+    if values.ndim != 1 or values.dtype.kind not in "OU":
+        return None
+    column = pd.Series(values, copy=False)
+    try:
+        labels = getattr(values, "categories", None)
+        labels = column.unique() if labels is None else labels
+    except TypeError:  # lists and the like, which are refused as factors
+        return None
+    blanks = [s for s in labels.tolist() if isinstance(s, str) and not s.strip()]
+    return column.isin(blanks).to_numpy(bool) if blanks else None
+
+
 def check_finite(name: str, values: Column) -> None:
     """Refuse a column that holds infinity."""
     if kind_of(values) != "numeric" or _all_finite(values):
@@ -147,36 +163,6 @@ def check_finite(name: str, values: Column) -> None:
             "division by zero are the usual causes. Correct those values, or set "
             "them to NaN to drop the rows."
         )
-
-
-def looks_numeric(label: object) -> bool:
-    """Tell whether a label seems to be a number or a date that was read as text."""
-    return bool(_DIGITS.fullmatch(str(label)))
-
-
-def not_numbers(name: str, values: Column, rule: str) -> DataError:
-    """Describe a column that should hold numbers, with a value that shows why not."""
-    kind = kind_of(values)
-    if kind not in ("text", "categorical"):
-        return DataError(
-            f"{name} holds {kind} values, such as {values[0]}, but {rule}. Convert "
-            "it to a number, such as the days since a starting date."
-        )
-    labels = pd.Series(np.asarray(values[:10_000], dtype=object).ravel()).dropna()
-    unreadable = labels[pd.to_numeric(labels, errors="coerce").isna()]
-    sample = next(iter([*unreadable[:1], *labels[:1]]), None)
-    return DataError(
-        f"{name} holds {kind} values, such as {sample!r}, but {rule}. Convert it "
-        "with pd.to_numeric(..., errors='coerce') or pd.to_datetime(...); for "
-        "decimal commas, read the file with decimal=','."
-    )
-
-
-def as_numbers(name: str, values: Column, rule: str) -> Floats:
-    """Return a normalised column if it holds numbers, and refuse it otherwise."""
-    if kind_of(values) != "numeric":
-        raise not_numbers(name, values, rule)
-    return values
 
 
 def factorise(name: str, values: Column) -> tuple[Ints, list[Any]]:

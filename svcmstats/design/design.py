@@ -1,11 +1,15 @@
 """The numeric form of a model: what a formula and its data become."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pandas as pd
 
 from svcmstats._types import Floats, Ints
 from svcmstats.design.index import Index
+
+# The rules by which a formula and its data are read. A stored fit keeps the edition
+# that it was made under, and with it its meaning.
+EDITION = 2
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,10 @@ class Design:
         The excluded instruments, one for each of `instrument_names`.
     unit, time : Factor or None
         As the model declares them.
+    dropped : dict of int
+        Each cause of `n_dropped`, such as ``x is missing``, with its number of rows.
+        A row may have several.
+    edition : int
     """
 
     y: Floats
@@ -102,6 +110,8 @@ class Design:
     instrument_names: tuple[str, ...] = ()
     unit: Factor | None = None
     time: Factor | None = None
+    dropped: dict[str, int] = field(default_factory=dict)
+    edition: int = EDITION
 
     @property
     def nobs(self) -> int:

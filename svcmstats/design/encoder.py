@@ -9,21 +9,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svcmstats._types import Floats
+from svcmstats._types import Bools, Floats
+from svcmstats.design.advice import as_numbers
 from svcmstats.design.coding import (
     Regressor,
     choose_schemes,
     code_factors,
     code_terms,
     fill,
+    find_booleans,
+    give_every_level,
     recode,
 )
-from svcmstats.design.columns import Column, as_numbers, factorise
+from svcmstats.design.columns import Column, factorise
 from svcmstats.design.design import Curve, NewRows
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Formula, Term, curve_label
 from svcmstats.design.index import Index
-from svcmstats.design.sample import evaluate_new
+from svcmstats.design.sample import evaluate_rows
 from svcmstats.design.table import Table
 
 
@@ -31,8 +34,8 @@ from svcmstats.design.table import Table
 class Encoder:
     """The recipe that turns data into regressors and indices.
 
-    It holds no row of the data and no patsy object: only text, numbers, arrays, the
-    factors' levels and copies of the caller's variables.
+    It holds no patsy object, and rows of the data only for expressions that look across
+    rows: otherwise text, numbers, the factors' levels and the caller's variables.
 
     Attributes
     ----------
@@ -45,6 +48,8 @@ class Encoder:
         By the name of their term.
     indices : dict of Index
         By name, in the order of ``Design.indices``.
+    booleans : tuple of str
+        The codes of the boolean columns.
     """
 
     terms: tuple[Term, ...]
@@ -52,6 +57,12 @@ class Encoder:
     levels: dict[str, list[Any]]
     regressors: dict[str, tuple[Regressor, ...]]
     indices: dict[str, Index]
+    booleans: tuple[str, ...]
+
+    @property
+    def categorical(self) -> set[str]:
+        """The codes of the factors whose columns depend on the other terms."""
+        return {*self.levels, *self.booleans}
 
     @classmethod
     def learn(
@@ -68,16 +79,20 @@ class Encoder:
                 sample = pd.Categorical.from_codes(*factorise(name, sample))
             indices[name] = Index.from_sample(name, sample)
         values, levels = code_factors(formula, expressions, results)
+        booleans = find_booleans(formula, results, levels)
+        formula = give_every_level(formula, {*levels, *booleans})
         coded = code_terms(formula, results, levels)
         learned = {
-            code: replace(expressions[code], states=results[code].states)
+            code: expressions[code].knowing(results[code])
             for code in (*formula.factors, *formula.indices)
         }
         regressors = {term.name: columns for term, columns in coded.items()}
         if len(regressors) < len(coded):
             message = "Intercept is the name of the constant term. Rename the column."
             raise formula.error(message, "Intercept")
-        return cls(formula.terms, learned, levels, regressors, indices), values
+        return cls(
+            formula.terms, learned, levels, regressors, indices, booleans
+        ), values
 
     def with_terms(self, formula: Formula) -> Encoder:
         """Return the encoder for the same columns, of which others vary."""
@@ -107,7 +122,7 @@ class Encoder:
         constant = set(self.terms)
         return [
             (term.name, column)
-            for term in choose_schemes(self.terms, self.levels)
+            for term in choose_schemes(self.terms, self.categorical)
             if term in constant
             for column in self.regressors[term.name]
         ]
@@ -123,9 +138,9 @@ class Encoder:
             index.to_unit(results[name].values, out=row)
         return x, z, u
 
-    def encode(self, table: Table) -> NewRows:
-        """Code new rows as the sample was coded."""
-        results, complete = evaluate_new(table, list(self.expressions.values()))
+    def encode(self, table: Table, keep: Bools | None = None) -> NewRows:
+        """Code new rows as the sample was coded; those not to `keep` are NaN."""
+        results, complete = evaluate_rows(table, list(self.expressions.values()), keep)
         heights = len(self.varying()), len(self.constant()), len(self.indices)
         x, z, u = (np.full((height, len(table)), np.nan) for height in heights)
         if n_rows := int(complete.sum()):

@@ -8,14 +8,16 @@ from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from importlib import import_module
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from svcmstats._types import Bools
+from svcmstats.design.advice import not_numbers
 from svcmstats.design.columns import (
     Column,
     as_column,
@@ -24,20 +26,22 @@ from svcmstats.design.columns import (
     find_missing,
     kind_of,
     normalise,
-    not_numbers,
 )
+from svcmstats.design.design import EDITION
 from svcmstats.design.formula import suggest
 from svcmstats.design.table import Table
 from svcmstats.design.transforms import BUILTINS, Memory, is_stateful
 from svcmstats.exceptions import DataError, FormulaError
 
-# Lags must see the true neighbours of a row, and the others the missing values.
-_FOLLOWS_ROWS = frozenset(
-    {"shift", "diff", "pct_change", "rolling", "expanding", "ewm", "cumsum"}
-)
-_SEES_ALL_ROWS = _FOLLOWS_ROWS | (
+LAG_FUNCTIONS = ("lag", "lead", "diff")
+# A row that lacks a value is not dropped before these have had their say.
+_FILLS = frozenset(
     {"fillna", "ffill", "bfill", "interpolate", "nan_to_num"}
     | {"isna", "isnull", "notna", "notnull", "isnan"}
+)
+# The first edition knew what looks across rows by these names alone.
+_SHIFTS = frozenset(
+    {"shift", "diff", "pct_change", "rolling", "expanding", "ewm", "cumsum"}
 )
 _OTHER_LANGUAGES = {
     "s": "vc(x, u) for s(u, by=x), and vc(1, u) for s(u)",
@@ -45,6 +49,11 @@ _OTHER_LANGUAGES = {
     "c": "C(g)",
     "VC": "vc(x, u)",
     "ln": "np.log(x)",
+    "L": "lag(x)",
+    "l": "lag(x)",
+    "shift": "lag(x)",
+    "D": "diff(x)",
+    "d": "diff(x)",
 }
 _CALLER = "_caller_"
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.Invert)
@@ -66,6 +75,34 @@ class Evaluated(NamedTuple):
     declared: bool = False
     contrast: Any = None
     levels: Any = None
+    edition: int = EDITION
+
+
+class Part(Protocol):
+    """A piece of an expression that looks across rows, and so stands as a column."""
+
+    @property
+    def name(self) -> str:
+        """The part as it was written."""
+
+    @property
+    def inner(self) -> Expression:
+        """What it evaluates."""
+
+    @property
+    def follows_rows(self) -> bool:
+        """Whether the order of the rows stands for their order in time."""
+
+    @property
+    def is_grouped(self) -> bool:
+        """Whether it stays within groups of rows."""
+
+    @property
+    def values(self) -> Column:
+        """The values in every row of the fitted table."""
+
+    def extend(self, table: Table) -> Column:
+        """Return the values of new rows."""
 
 
 @dataclass(frozen=True)
@@ -85,10 +122,14 @@ class Expression:
         which do not overflow.
     variables : dict
         Copies of the caller's variables that it reads.
-    sees_all_rows : bool
-        Whether it is evaluated before incomplete rows are dropped.
     states : tuple of dict
         What its stateful transforms learned.
+    outer : str or None
+        `program` with placeholders for `parts` and `learned`, if it has any.
+    parts : dict of Part
+    learned : dict
+        The summaries and bins of the fitted rows.
+    edition : int
     """
 
     code: str
@@ -96,8 +137,11 @@ class Expression:
     program: str | None = None
     exact: tuple[str, ...] = ()
     variables: dict[str, Any] = field(default_factory=dict)
-    sees_all_rows: bool = False
     states: tuple[dict[str, Any], ...] = ()
+    outer: str | None = None
+    parts: dict[str, Part] = field(default_factory=dict)
+    learned: dict[str, Any] = field(default_factory=dict)
+    edition: int = EDITION
 
     @classmethod
     def resolve(
@@ -105,7 +149,7 @@ class Expression:
     ) -> Expression:
         """Find each name among the columns, the caller's variables or the built-ins."""
         if code in table:
-            return cls(code, {"_0": code})
+            return cls(code, {"_0": table.spelling(code)})
         try:
             tree = ast.parse(code, mode="eval")
         except SyntaxError:
@@ -113,7 +157,7 @@ class Expression:
         if tree is None or isinstance(tree.body, ast.Tuple):
             raise FormulaError(
                 f"{code} is neither a column nor one Python expression. Join terms "
-                'with +, and quote an awkward name, as in Q("my x").'
+                'with +, and quote an awkward name, as in `my x` or Q("my x").'
             )
         if any(isinstance(node, _OWN_SCOPE) for node in ast.walk(tree)):
             raise FormulaError(
@@ -127,26 +171,55 @@ class Expression:
             raise FormulaError(f"{code} is not a column, and uses none. {hint}")
         if isinstance(body, ast.Name):
             return cls(code, names.columns, variables=names.variables)
-        called = {n.attr for n in ast.walk(body) if isinstance(n, ast.Attribute)}
-        return cls(
-            code,
-            names.columns,
-            ast.unparse(body),
-            tuple(names.exact),
-            names.variables,
-            not called.isdisjoint(_SEES_ALL_ROWS),
-        )
+        exact = tuple(names.exact)
+        return cls(code, names.columns, ast.unparse(body), exact, names.variables)
 
     @property
     def caller_variables(self) -> dict[str, Any]:
         """The values in `variables`, under the names that the caller knows."""
         return {k.removeprefix(_CALLER): value for k, value in self.variables.items()}
 
+    @cached_property
+    def body(self) -> str:
+        """What is evaluated row by row."""
+        return self.outer or self.program or "_0"
+
+    @cached_property
+    def reads(self) -> tuple[str, ...]:
+        """The placeholders of the columns and parts that `body` reads."""
+        names = {getattr(node, "id", "") for node in ast.walk(ast.parse(self.body))}
+        return tuple(key for key in (*self.columns, *self.parts) if key in names)
+
     @property
-    def follows_rows(self) -> bool:
-        """Whether it takes the order of the rows for their order in time."""
+    def own_columns(self) -> dict[str, Hashable]:
+        """The columns that it reads in the row itself."""
+        return {key: self.columns[key] for key in self.reads if key in self.columns}
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it is one column, or a lag of one."""
+        part = self.parts.get(self.body)
+        return self.body in self.columns or (part is not None and part.inner.is_bare)
+
+    @cached_property
+    def takes_missing(self) -> bool:
+        """Whether it is evaluated on rows that lack a value too."""
+        return self._calls(_FILLS) or (self.edition == 1 and self._calls(_SHIFTS))
+
+    @property
+    def names_a_shift(self) -> bool:
+        """Whether it calls a method that is known to follow the order of the rows."""
+        return self._calls(_SHIFTS | {"ffill", "bfill", "interpolate"})
+
+    def _calls(self, methods: frozenset[str]) -> bool:
+        nodes = ast.walk(ast.parse(self.body))
+        return any(getattr(node, "attr", "") in methods for node in nodes)
+
+    @property
+    def has_lags(self) -> bool:
+        """Whether it calls ``lag``, ``lead`` or ``diff``."""
         nodes = ast.walk(ast.parse(self.program or ""))
-        return any(getattr(node, "attr", "") in _FOLLOWS_ROWS for node in nodes)
+        return any(getattr(node, "id", "") in LAG_FUNCTIONS for node in nodes)
 
     @property
     def is_stateful(self) -> bool:
@@ -159,44 +232,70 @@ class Expression:
         """Return the expression as it was before it learned from a sample."""
         return replace(self, states=()) if self.states else self
 
-    def evaluate(
+    def knowing(self, result: Evaluated) -> Expression:
+        """Return the expression with what it learned in an evaluation."""
+        return replace(self, states=result.states) if result.states else self
+
+    def inputs(self, table: Table, *, new: bool) -> dict[str, Column]:
+        """Fetch all rows of what it `reads`, from the fitted table or a `new` one."""
+        found = {key: table[name] for key, name in self.own_columns.items()}
+        for key in self.reads[len(found) :]:
+            part = self.parts[key]
+            found[key] = part.extend(table) if new else part.values
+        return found
+
+    def input_name(self, key: str) -> str:
+        """Name one of the columns and parts that it `reads`."""
+        return self.parts[key].name if key in self.parts else str(self.columns[key])
+
+    def run(
         self,
-        columns: Mapping[Hashable, Column],
+        inputs: Mapping[str, Column],
         labels: pd.Index,
         sample: Bools | None = None,
-    ) -> Evaluated:
-        """Evaluate on normalised columns; new transforms learn from `sample`."""
-        if self.program is None:
-            return Evaluated(columns[self.columns["_0"]])
+        invalid: list[object] | None = None,
+    ) -> tuple[Any, tuple[dict[str, Any], ...]]:
+        """Return whatever `body` gives, and its states; note `invalid` arithmetic."""
         memory = Memory(len(labels), self.states, sample)
         scope = BUILTINS | {
             name: import_module(value.name) if isinstance(value, ModuleName) else value
-            for name, value in self.variables.items()
+            for name, value in (self.variables | self.learned).items()
         }
         scope |= {name: memory.wrap(f) for name, f in scope.items() if is_stateful(f)}
-        for key, name in self.columns.items():
-            scope[key] = _as_operand(columns[name], labels, key in self.exact)
+        for key in self.reads:
+            scope[key] = _as_operand(inputs[key], labels, key in self.exact)
+        flags = [] if invalid is None else invalid
+        with np.errstate(all="ignore", invalid="call", call=lambda *f: flags.append(f)):
+            return eval(self.body, scope), tuple(memory.states)
+
+    def evaluate(
+        self,
+        inputs: Mapping[str, Column],
+        labels: pd.Index,
+        sample: Bools | None = None,
+    ) -> Evaluated:
+        """Evaluate on normalised inputs; new transforms learn from `sample`."""
+        if self.body in inputs:
+            return Evaluated(inputs[self.body], edition=self.edition)
         invalid: list[object] = []
         try:
-            with np.errstate(
-                all="ignore", invalid="call", call=lambda *flag: invalid.append(flag)
-            ):
-                result = eval(self.program, scope)
+            result, states = self.run(inputs, labels, sample, invalid)
         except Exception as error:  # the user's own code can raise anything
-            raise self._failure(error, columns) from error
-        options: tuple[Any, ...] = ()
+            raise self._failure(error, inputs) from error
+        options: tuple[Any, Any, Any] = False, None, None
         if hasattr(result, "contrast") and not isinstance(result, pd.Series):
             result, options = result.data, (True, result.contrast, result.levels)
-        values = self._as_result(result, labels)
+        values = self.as_result(result, labels)
         if invalid and (undefined := find_missing(values)) is not None:
             raise DataError(
                 f"{self.code} is undefined in {count(undefined.sum(), 'row')}; the "
                 "log or root of a negative number is the usual cause. Correct those "
                 "values, or set them to NaN to drop the rows."
             )
-        return Evaluated(values, tuple(memory.states), *options)
+        return Evaluated(values, states, *options, self.edition)
 
-    def _as_result(self, result: Any, labels: pd.Index) -> Column:
+    def as_result(self, result: Any, labels: pd.Index) -> Column:
+        """Turn what `run` gives into a normalised column."""
         if isinstance(result, pd.Series) and not result.index.equals(labels):
             result = Table(pd.DataFrame(index=labels)).align(result, self.code)
         values = as_column(result)
@@ -207,13 +306,14 @@ class Expression:
             )
         return normalise(values)
 
-    def _failure(self, error: Exception, columns: Mapping[Hashable, Column]) -> Any:
+    def _failure(self, error: Exception, inputs: Mapping[str, Column]) -> Any:
         """Explain an exception, by a column of text if there is a likely one."""
         problem = f"{self.code} cannot be evaluated ({type(error).__name__}: {error})"
-        for key, name in self.columns.items():
-            if kind_of(columns[name]) == "text" and key not in self.exact:
-                return not_numbers(str(name), columns[name], problem)
-            check_finite(str(name), columns[name])
+        for key, values in inputs.items():
+            name = self.input_name(key)
+            if kind_of(values) == "text" and key not in self.exact:
+                return not_numbers(name, values, problem)
+            check_finite(name, values)
         return DataError(f"{problem}.")
 
 
@@ -248,6 +348,8 @@ class _Resolver(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if not isinstance(node.func, ast.Name):
+            if getattr(node.func, "attr", "") == "groupby":  # floats would merge ids
+                self.exact_nodes.update(n for a in node.args for n in ast.walk(a))
             return self.generic_visit(node)
         name = node.func.id
         if name == "Q" and len(node.args) == 1:
@@ -260,11 +362,14 @@ class _Resolver(ast.NodeTransformer):
         # Only functions are looked up here, so a column named C cannot hide C().
         if callable(self.namespace.get(name)):
             node.func = self._capture(name)
+        elif name in LAG_FUNCTIONS:
+            if node in self.exact_nodes:
+                self.exact_nodes.update(node.args)
         elif name not in BUILTINS and not hasattr(builtins, name):
             nearest = f"np.{name}(...)" if hasattr(np, name) else None
             if nearest := _OTHER_LANGUAGES.get(name, nearest):
                 raise FormulaError(f"There is no function {name}. Write {nearest}.")
-            hint = suggest(name, ["vc", *BUILTINS], "built-in names")
+            hint = suggest(name, ["vc", *LAG_FUNCTIONS, *BUILTINS], "built-in names")
             raise FormulaError(f"There is no function {name}. {hint}")
         outer = self.within_factor
         self.within_factor = outer or name == "C"
@@ -284,7 +389,7 @@ class _Resolver(ast.NodeTransformer):
             self.table.added[name] = aligned.copy()
         if name in self.table:
             key = f"_{len(self.columns)}"
-            self.columns[key] = name
+            self.columns[key] = self.table.spelling(name)
             if self.within_factor or node in self.exact_nodes:
                 self.exact.append(key)
             return ast.Name(key)

@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svcmstats._types import Bools, Floats, Ints
+from svcmstats._types import Floats, Ints
+from svcmstats.design.advice import as_numbers
 from svcmstats.design.coding import recode
-from svcmstats.design.columns import as_numbers, count, factorise
+from svcmstats.design.columns import count, factorise
 from svcmstats.design.design import Factor
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Term, parse_fragment
 from svcmstats.design.grouping import code_factor
+from svcmstats.design.labels import check_levels
 from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError, FormulaError, OptionError
 
@@ -137,6 +139,9 @@ class Absorbed:
             *(factorise(code, results[code].values) for code in term.factors),
             strict=True,
         )
+        for code, own in zip(term.factors, levels, strict=True):
+            if results[code].edition > 1:
+                check_levels(code, own)
         codes, cells = parts[0], np.arange(len(levels[0]))
         if len(parts) > 1:
             flat = np.ravel_multi_index(parts, [len(each) for each in levels])
@@ -153,43 +158,17 @@ class Absorbed:
 
     def code(self, results: Mapping[str, Evaluated]) -> Ints:
         """Code new rows, and refuse a level that has no estimated effect."""
-        try:
-            parts = [
-                recode(code, *factorise(code, results[code].values), known)
-                for code, known in zip(self.term.factors, self.levels, strict=True)
-            ]
-            flat = np.ravel_multi_index(parts, [len(each) for each in self.levels])
-            codes = pd.Index(self.cells).get_indexer(flat)
-            if unseen := int(np.count_nonzero(codes < 0)):
-                raise DataError(
-                    f"{self.term.name} has a new combination in {count(unseen, 'row')}."
-                )
-        except DataError as error:
-            hint = "To predict at the average fixed effect, pass effects=False."
-            raise DataError(f"{error} {hint}") from None
+        parts = [
+            recode(code, *factorise(code, results[code].values), known)
+            for code, known in zip(self.term.factors, self.levels, strict=True)
+        ]
+        flat = np.ravel_multi_index(parts, [len(each) for each in self.levels])
+        codes = pd.Index(self.cells).get_indexer(flat)
+        if unseen := int(np.count_nonzero(codes < 0)):
+            raise DataError(
+                f"{self.term.name} has a new combination in {count(unseen, 'row')}."
+            )
         return codes
-
-
-def find_fitted_exactly(factors: Sequence[Factor], counts: Any = None) -> Bools | None:
-    """Mark the rows that their effects alone would fit; None if there are none.
-
-    They are alone in a level, perhaps once others have gone, or in a level whose
-    `counts` are all zero.
-    """
-    if not factors:
-        return None
-    kept = np.ones(len(factors[0].codes), dtype=bool)
-    while True:
-        exact = np.zeros_like(kept)
-        for factor in factors:
-            idle = np.bincount(factor.codes, kept) == 1
-            if counts is not None:
-                idle |= np.bincount(factor.codes, kept & (counts != 0)) == 0
-            if idle.any():
-                exact |= idle[factor.codes] & kept
-        if not exact.any():
-            return None if kept.all() else ~kept
-        kept &= ~exact
 
 
 def _codes(terms: Sequence[Term]) -> list[str]:

@@ -1,5 +1,6 @@
 """Read and write formulas: patsy's language, with ``vc(terms, index)`` added."""
 
+import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from difflib import get_close_matches
 from functools import lru_cache
 from io import StringIO
 from itertools import groupby, pairwise
+from keyword import iskeyword
 from tokenize import TokenError, generate_tokens
 
 from patsy import ModelDesc, Origin, PatsyError
@@ -17,6 +19,7 @@ INTERCEPT = "Intercept"
 Span = tuple[int, int]
 
 _STRING = re.compile(r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\"""")
+_BACKTICKS = re.compile(f"{_STRING.pattern}|`([^`]+)`")
 _VC_CALL = re.compile(r"(?<![\w.])vc\(")
 _NO_BAR = (
     "A formula has no | part. For fixed effects, pass absorb='firm' or add C(firm); "
@@ -39,12 +42,19 @@ class Term:
 
 @dataclass(frozen=True)
 class Formula:
-    """A model's terms, with the place in `text` of each expression."""
+    """A model's terms, with the place in `text` of each expression.
+
+    Attributes
+    ----------
+    every_level : tuple of Term
+        The terms of a ``vc`` that says ``0 +`` or ``- 1``.
+    """
 
     text: str
     response: str
     terms: tuple[Term, ...]
     places: dict[str, Span]
+    every_level: tuple[Term, ...] = ()
 
     @property
     def indices(self) -> list[str]:
@@ -91,7 +101,7 @@ def write(response: str, terms: Sequence[Term]) -> str:
 @lru_cache(maxsize=128)
 def parse(formula: str) -> Formula:
     """Read a formula. Its expressions are located, but not evaluated."""
-    text = re.sub(r"[\r\n\t]", " ", formula).strip()
+    text = _tidy(formula)
     whole = (0, len(text))
     left, right = _read(text, whole)
     if len(left) != 1 or len(left[0]) != 1:
@@ -99,13 +109,14 @@ def parse(formula: str) -> Formula:
         raise _error(message, text, (0, text.find("~") + 1 or len(text)))
     places: dict[str, Span] = {}
     (response,) = _expressions(left[0], text, places)
-    terms = []
+    terms: list[Term] = []
+    every_level: list[Term] = []
     for factors in right:
         calls = [code for code in factors if code.startswith("vc(")]
         if not calls:
             terms.append(Term(_expressions(factors, text, places)))
             continue
-        varying = _read_vc(text, factors[calls[0]], places)
+        varying, no_intercept = _read_vc(text, factors[calls[0]], places)
         if len(factors) > 1:
             others = [code for code in factors if code not in calls] or ["g"]
             inside = ":".join([*varying[0].factors, *others])
@@ -115,20 +126,34 @@ def parse(formula: str) -> Formula:
             )
             raise _error(message, text, factors[calls[0]])
         terms += varying
+        every_level += varying if no_intercept else []
     if not terms:
         raise _error("The formula has no terms to fit.", text, whole)
-    return Formula(text, response, _merge(terms), places)
+    return Formula(text, response, _merge(terms), places, tuple(every_level))
 
 
 def parse_fragment(keyword: str, fragment: str) -> list[Term]:
     """Read a keyword's list of terms, such as ``"firm + year"``."""
-    text = re.sub(r"[\r\n\t]", " ", fragment).strip()
+    text = _tidy(fragment)
     whole = (0, len(text))
     left, right = _read(text, whole, "0 + ")
     if left or not (right and all(right)) or _VC_CALL.search(_STRING.sub("", text)):
         message = f"{keyword} takes plain terms joined by +, as in {keyword}='a + b'."
         raise _error(message, text, whole)
     return [Term(_expressions(factors, text, {})) for factors in right]
+
+
+def _tidy(written: str) -> str:
+    """Put a formula on one line, and write names in backticks as ``Q("...")``."""
+
+    def quote(match: re.Match[str]) -> str:
+        if (name := match[1]) is None:  # within a string
+            return match[0]
+        if name.isidentifier() and not iskeyword(name):
+            return name
+        return f"Q({json.dumps(name, ensure_ascii=False)})"
+
+    return _BACKTICKS.sub(quote, re.sub(r"[\r\n\t]", " ", written)).strip()
 
 
 def _error(message: str, text: str, span: Span) -> FormulaError:
@@ -196,8 +221,8 @@ def _split_arguments(text: str, span: Span) -> list[Span]:
     return [(start + 1, end) for start, end in pairwise(cuts)]
 
 
-def _read_vc(text: str, span: Span, places: dict[str, Span]) -> list[Term]:
-    """Expand one ``vc(terms, index)``."""
+def _read_vc(text: str, span: Span, places: dict[str, Span]) -> tuple[list[Term], bool]:
+    """Expand one ``vc(terms, index)``; also say whether it removes the intercept."""
     spans = _split_arguments(text, span)
     written = [text[slice(*argument)].strip() for argument in spans]
     given = [re.sub(r"^\w+\s*=(?!=)\s*", "", part) for part in written if part]
@@ -224,7 +249,8 @@ def _read_vc(text: str, span: Span, places: dict[str, Span]) -> list[Term]:
         )
         raise _error(message, text, spans[1])
     (name,) = _expressions(index[0], text, places)
-    return [Term(_expressions(factors, text, places), name) for factors in terms]
+    varying = [Term(_expressions(factors, text, places), name) for factors in terms]
+    return varying, all(_read(text, spans[0])[1])
 
 
 def _merge(terms: list[Term]) -> tuple[Term, ...]:

@@ -12,6 +12,7 @@ from svcmstats._types import Ints
 from svcmstats.design.calendar import find_positions
 from svcmstats.design.columns import Column, as_column, factorise, kind_of, normalise
 from svcmstats.design.design import Factor
+from svcmstats.design.labels import check_levels
 from svcmstats.exceptions import DataError
 
 # Such as 2020Q1, 2020m3 or 2020-W07.
@@ -25,6 +26,7 @@ def code_factor(name: str, values: Column, time: bool) -> Factor:
         codes, times = code_times(name, values)
         return Factor(name, codes, len(times), find_positions(times))
     codes, levels = factorise(name, _plain(values))
+    check_levels(name, levels)
     return Factor(name, codes, len(levels))
 
 

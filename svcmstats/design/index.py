@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from numbers import Real
 from typing import Any
@@ -13,14 +13,13 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
+from svcmstats.design.advice import as_numbers, not_numbers
 from svcmstats.design.columns import (
     Column,
     as_column,
-    as_numbers,
     count,
     kind_of,
     normalise,
-    not_numbers,
 )
 from svcmstats.exceptions import DataError, IdentificationError, OptionError
 
@@ -41,6 +40,8 @@ class Index:
         The range. Dates are whole numbers of `tick`, so that no digit is lost.
     tick : {"us", "ns"}
     timezone : str or None
+    bulk : tuple of float or None
+        On the unit scale, the range without far outliers, if a stored fit gives it.
     """
 
     name: str
@@ -49,6 +50,7 @@ class Index:
     high: Any
     tick: str = "us"
     timezone: str | None = None
+    bulk: tuple[float, float] | None = field(default=None, compare=False)
 
     @classmethod
     def from_sample(cls, name: str, values: Column) -> Index:
@@ -56,7 +58,7 @@ class Index:
         kind = kind_of(values)
         if kind in ("text", "categorical"):
             rule = "an index must be numbers or dates (for groups, write x:C(g))"
-            raise not_numbers(f"The index {name}", values, rule)
+            raise not_numbers(name, values, rule, "The index ")
         if values.ndim != 1:
             raise DataError(
                 f"The index {name} has {values.shape[1]} columns, but must have one."
@@ -80,6 +82,11 @@ class Index:
             f"The index {name} has {found}, but a curve needs at least 3. Choose "
             f"another index; for two groups, use an interaction such as x:C({name})."
         )
+
+    @classmethod
+    def like(cls, name: str, dates: Column) -> Index:
+        """Return an index that reads other values as dates of this kind and zone."""
+        return cls(name, kind_of(dates), 0, 1, timezone=zone_name(dates))
 
     @property
     def span(self) -> float:
@@ -110,7 +117,7 @@ class Index:
             numbers = as_numbers(name, values, "the index is numeric")
             out = np.subtract(numbers, self.low, out=out, dtype=float)
             return np.divide(out, self.span, out=out)
-        dates = self._as_dates(values)
+        dates = self.as_dates(values)
         ours, theirs = _NANOSECONDS[self.tick], _NANOSECONDS[dates.unit]
         origin, remainder = divmod(self.low * ours, theirs)
         # Subtracting the high and low bits apart neither rounds twice nor overflows.
@@ -193,7 +200,7 @@ class Index:
         """Ticks to round to, so that rounding error does not move a midnight."""
         return 10 ** max(0, len(str(self.high - self.low)) - 14)
 
-    def _as_dates(self, values: Column) -> Any:
+    def as_dates(self, values: Column) -> Any:
         """Return timestamps or timedeltas that can be compared with the range."""
         wanted = "timedelta" if self.kind == "timedelta" else "datetime"
         problem = f"The index {self.name} holds {self.kind} values, and the input"

@@ -1,5 +1,6 @@
 """Decide which rows can be used, and evaluate a model's expressions on them."""
 
+from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
@@ -10,10 +11,11 @@ from svcmstats.design.columns import (
     Column,
     check_finite,
     count,
+    find_blank,
     find_missing,
     normalise,
 )
-from svcmstats.design.expression import Evaluated, Expression
+from svcmstats.design.expression import Evaluated, Expression, Part
 from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError
 
@@ -25,12 +27,18 @@ class Sample:
     ----------
     keep : ndarray of bool or None
         None while every row is in use, which saves all copying.
+    dropped : Counter
+        The rows that have each fault.
+    new : bool
+        Whether these are rows to predict.
     """
 
-    def __init__(self, table: Table, missing: str, keep: Bools | None = None) -> None:
-        self.table, self.missing, self.keep = table, missing, keep
-        self._reasons: list[str] = []
-        self._columns: dict[Hashable, Column] = {}
+    def __init__(
+        self, table: Table, missing: str, keep: Bools | None = None, new: bool = False
+    ) -> None:
+        self.table, self.missing, self.keep, self.new = table, missing, keep, new
+        self.dropped: Counter[str] = Counter()
+        self._inputs: dict[str, dict[str, Column]] = {}
 
     def __len__(self) -> int:
         return len(self.table) if self.keep is None else int(self.keep.sum())
@@ -41,53 +49,80 @@ class Sample:
 
     def drop(self, rows: Bools, reason: str) -> None:
         """Stop using the marked rows of the whole table."""
-        if self.take(rows).any():
-            self._reasons.append(f"{reason} in {count(rows.sum(), 'row')}")
-            self.keep = ~rows if self.keep is None else self.keep & ~rows
+        if found := int(np.count_nonzero(rows)):
+            self.dropped[reason] = max(found, self.dropped[reason])
+            if self.take(rows).any():
+                self.keep = ~rows if self.keep is None else self.keep & ~rows
 
     def drop_missing(self, name: str, values: Column, of: Bools | None = None) -> None:
         """Drop the rows that lack a value, among those `of` which values are given."""
-        if (missing := find_missing(values)) is None:
+        self._drop_lacking(find_missing(values), f"{name} is missing", of)
+
+    def drop_blank(self, name: str, values: Column, of: Bools | None = None) -> None:
+        """Drop the rows whose label is empty, which is how text goes missing."""
+        self._drop_lacking(find_blank(values), f"{name} is blank", of)
+
+    def _drop_lacking(
+        self, lacking: Bools | None, fault: str, of: Bools | None
+    ) -> None:
+        if lacking is None:
             return
         if of is not None:
-            missing, given = np.zeros_like(of), missing
-            missing[of] = given
-        if self.missing == "raise" and (rows := self.take(missing).sum()):
+            lacking, given = np.zeros_like(of), lacking
+            lacking[of] = given
+        if self.missing == "raise" and (rows := self.take(lacking).sum()):
             raise DataError(
-                f"{name} is missing in {count(rows, 'row')}. Fill those values, or "
-                "pass missing='drop' to leave the rows out."
+                f"{fault} in {count(rows, 'row')}. Fill those values, or pass "
+                "missing='drop' to leave the rows out."
             )
-        self.drop(missing, f"{name} is missing")
+        self.drop(lacking, fault)
 
     def check_any_left(self) -> None:
         """Refuse to go on without rows, and say where they went."""
         if not len(self):
-            reasons = "; ".join(self._reasons) or "the data are empty"
+            reasons = describe_dropped(self.dropped) or "the data are empty"
             raise DataError(
                 f"0 of {count(len(self.table), 'row')} can be used: {reasons}. A model "
                 "needs more rows than it has coefficients, and a curve at least 3."
             )
 
     def read(self, expressions: Sequence[Expression]) -> None:
-        """Fetch the columns that the expressions use, and drop incomplete rows."""
-        checked = set()
+        """Fetch what the expressions read, and drop incomplete rows."""
+        checked: set[Hashable] = set()
         for expression in expressions:
-            for name in expression.columns.values():
-                if name not in self._columns:
-                    self._columns[name] = self.table[name]
-                if name not in checked and not expression.sees_all_rows:
-                    checked.add(name)
-                    self.drop_missing(str(name), self._columns[name])
+            inputs = expression.inputs(self.table, new=self.new)
+            self._inputs[expression.code] = inputs
+            for key, values in inputs.items():
+                name = expression.input_name(key)
+                if expression.takes_missing or name in checked:
+                    continue
+                checked.add(name)
+                if expression.has_lags and key in expression.parts:
+                    self._drop_first_periods(expression.parts[key], values)
+                else:
+                    self.drop_missing(name, values)
+            if expression.body in inputs and expression.edition > 1:
+                self.drop_blank(expression.code, inputs[expression.body])
+
+    def _drop_first_periods(self, part: Part, values: Column) -> None:
+        """Drop rows without a lag, which even complete data have."""
+        if self.missing == "raise":
+            Sample(self.table, "raise").read([part.inner])
+        if (missing := find_missing(values)) is not None:
+            self.drop(missing, f"{part.name} is missing")
 
     def evaluate(self, expressions: Sequence[Expression]) -> dict[str, Evaluated]:
         """Evaluate expressions that were `read`; drop rows where one has no value."""
         complete = self.keep
-        given = {e.code: None if e.sees_all_rows else complete for e in expressions}
+        given = {e.code: None if e.takes_missing else complete for e in expressions}
         results = {e.code: self._evaluate(e, given[e.code]) for e in expressions}
         for expression in expressions:
-            code = expression.code
-            if results[code].values is not self._columns.get(code):
-                self.drop_missing(code, results[code].values, given[code])
+            code, values = expression.code, results[expression.code].values
+            source = self._inputs[code].get(expression.body)
+            if values is not source:
+                self.drop_missing(code, values, given[code])
+            if source is None and expression.edition > 1:
+                self.drop_blank(code, values, given[code])
         for expression in expressions:
             code, result = expression.code, results[expression.code]
             if result.states and self.keep is not complete and len(self):
@@ -107,23 +142,31 @@ class Sample:
         return self.keep if given is None else self.keep[given]
 
     def _evaluate(self, expression: Expression, given: Bools | None) -> Evaluated:
-        columns: Mapping[Hashable, Column] = {
-            name: normalise(
-                self._columns[name] if given is None else self._columns[name][given]
-            )
-            for name in expression.columns.values()
+        inputs = {
+            key: normalise(values if given is None else values[given])
+            for key, values in self._inputs[expression.code].items()
         }
         labels = self.table.labels
         if given is not None and expression.program is not None:
             labels = labels[given]
-        return expression.evaluate(columns, labels, self._among(given))
+        return expression.evaluate(inputs, labels, self._among(given))
 
 
-def evaluate_new(
-    table: Table, expressions: Sequence[Expression]
+def describe_dropped(dropped: Mapping[str, int]) -> str:
+    """List the faults of the dropped rows, the commonest first."""
+    faults = sorted(dropped.items(), key=lambda pair: (-pair[1], pair[0]))
+    return "; ".join(f"{fault} in {count(rows, 'row')}" for fault, rows in faults)
+
+
+def evaluate_rows(
+    table: Table,
+    expressions: Sequence[Expression],
+    keep: Bools | None = None,
+    *,
+    new: bool = True,
 ) -> tuple[dict[str, Evaluated], Bools]:
-    """Evaluate expressions on new rows; also say which rows have all their values."""
-    rows = Sample(table, "drop")
+    """Evaluate expressions on the rows that have all their values, and mark those."""
+    rows = Sample(table, "drop", keep, new)
     rows.read(expressions)
     results = rows.evaluate(expressions) if len(rows) else {}
     return results, np.ones(len(table), dtype=bool) if rows.keep is None else rows.keep

@@ -4,47 +4,57 @@ from __future__ import annotations
 
 import sys
 from collections import ChainMap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
+from svcmstats.design.across import learn_parts
+from svcmstats.design.advice import as_numbers
 from svcmstats.design.calendar import find_positions, is_series
 from svcmstats.design.coding import check_size
 from svcmstats.design.columns import (
     as_column,
-    as_numbers,
     check_finite,
     count,
     factorise,
     normalise,
 )
-from svcmstats.design.design import Design, Factor, NewRows
+from svcmstats.design.design import EDITION, Design, Factor, NewRows
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.endogenous import with_instruments
-from svcmstats.design.expression import Evaluated, Expression
+from svcmstats.design.expression import Evaluated, Expression, Part
 from svcmstats.design.extras import (
     GIVEN_OFFSET,
     Absorbed,
     Extras,
-    find_fitted_exactly,
 )
 from svcmstats.design.formula import Formula, parse
 from svcmstats.design.grouping import code_factor, date_level
+from svcmstats.design.held import check_not_held
 from svcmstats.design.identification import check_rank, check_row_count
+from svcmstats.design.labels import check_dropped_labels
+from svcmstats.design.lags import Timeline, time_among
+from svcmstats.design.left_out import Cells, find_left_out, mark_left_out
 from svcmstats.design.partition import repartition
-from svcmstats.design.sample import Sample, evaluate_new
+from svcmstats.design.row_order import check_in_time_order, check_within_units
+from svcmstats.design.sample import Sample, evaluate_rows
+from svcmstats.design.separation import find_fitted_exactly
 from svcmstats.design.table import Table
 from svcmstats.exceptions import (
     DataError,
     FormulaError,
     OptionError,
+    SparseDataWarning,
     check_choice,
+    warn,
 )
+
+T = TypeVar("T")
 
 ROW_LABELS = "the row labels"
 
@@ -76,6 +86,8 @@ class Source:
         The absorbed factors, endogenous terms, instruments, offset, unit and time.
     absorbed : tuple of Absorbed
         How each of ``design.absorbed`` was coded.
+    known_left_out : dict
+        What `left_out` cannot find, since the dropped rows were not stored.
     """
 
     design: Design
@@ -91,7 +103,9 @@ class Source:
         namespace: Mapping[str, Any],
         keywords: Mapping[str, Any],
     ) -> None:
-        self._formula, self.table = formula, table
+        self._formula, self.table, keywords = formula, table, dict(keywords)
+        self.edition: int = keywords.pop("edition", EDITION)
+        self.known_left_out: Cells = {}
         self.extras = Extras.read(table, **keywords)
         self.extra_expressions = self.extras.resolve(table, namespace)
         self.missing = check_choice("missing", missing, ("drop", "raise"))
@@ -103,15 +117,24 @@ class Source:
                 expressions[code] = Expression.resolve(code, table, namespace)
             except FormulaError as error:
                 raise formula.error(str(error), code) from None
+        expressions = self._learn_parts(expressions)
         self.response = expressions[formula.response]
         self._build(expressions, Sample(table, self.missing), weights)
         table.detach(self._copied_columns())
 
     def __copy__(self) -> Source:
-        """Copy all but `time_order`, since a copy is made to change its design."""
+        """Copy all but what is cached, since a copy is made to change its design."""
         source = object.__new__(type(self))
-        vars(source).update({k: v for k, v in vars(self).items() if k != "time_order"})
+        vars(source).update(vars(self))
+        for name in ("time_order", "left_out"):
+            vars(source).pop(name, None)
         return source
+
+    @property
+    def expressions(self) -> dict[str, Expression]:
+        """All the expressions that the model evaluates, by their code."""
+        own = {self.response.code: self.response} | self.encoder.expressions
+        return own | {c: e for c, e in self.extra_expressions.items() if c not in own}
 
     @property
     def formula(self) -> str | None:
@@ -124,20 +147,62 @@ class Source:
         A `FormulaSource` takes ``new_data``, which needs no response. An
         `ArraySource` takes ``exog_varying, index, exog=None``.
         """
-        return self.encoder.encode(self._new_table(*new_data, **named))
+        table = self._new_table(*new_data, **named)
+        terms = [(code,) for code in self.encoder.levels]
+        return self._skipping(
+            table, terms, lambda keep: self.encoder.encode(table, keep)
+        )
 
     def encode_absorbed(self, *new_data: Any, **named: Any) -> tuple[list[Ints], Bools]:
         """Return the absorbed levels of new rows, and which rows have them all."""
-        codes = {code for term in self.extras.absorb for code in term.factors}
+        table, terms = self._new_table(*new_data, **named), self.extras.absorb
+        used = [
+            self.extra_expressions[c] for c in {c for t in terms for c in t.factors}
+        ]
+
+        def code(keep: Bools | None) -> tuple[list[Ints], Bools]:
+            results, complete = evaluate_rows(table, used, keep)
+            return [each.code(results) for each in self.absorbed if results], complete
+
         try:
-            results, complete = evaluate_new(
-                self._new_table(*new_data, **named),
-                [self.extra_expressions[code] for code in codes],
-            )
+            return self._skipping(table, [term.factors for term in terms], code)
         except DataError as error:
             hint = "To predict at the average fixed effect, pass effects=False."
             raise DataError(f"{error} {hint}") from None
-        return [each.code(results) for each in self.absorbed if results], complete
+
+    @cached_property
+    def left_out(self) -> Cells:
+        """The levels of factors and absorbed terms that only dropped rows had."""
+        known, found = self.known_left_out, {}
+        if self.keep is not None:
+            terms = [term.factors for term in self.extras.absorb]
+            terms += [(code,) for code in self.encoder.levels]
+            found = find_left_out(self.table, self.keep, terms, self.expressions)
+        return {
+            codes: list(dict.fromkeys([*known.get(codes, []), *found.get(codes, [])]))
+            for codes in known | found
+        }
+
+    def _skipping(
+        self, table: Table, terms: Sequence[tuple[str, ...]], code: Callable[[Any], T]
+    ) -> T:
+        """Code new rows, passing over any whose level of `terms` was left out."""
+        try:
+            return code(None)
+        except DataError:
+            cells = {
+                codes: own for codes, own in self.left_out.items() if codes in terms
+            }
+            if not (skipped := mark_left_out(table, cells, self.expressions)).any():
+                raise
+        coded = code(~skipped)
+        warn(
+            f"{skipped.sum()} of {len(table)} rows have a level of "
+            f"{' or '.join(map(':'.join, cells))} whose rows were all dropped from the "
+            "fit. Their predictions are NaN.",
+            SparseDataWarning,
+        )
+        return coded
 
     def encode_offset(self, offset: Any, *new_data: Any, **named: Any) -> Floats:
         """Return the offset of new rows: `offset` if given, or else the model's own."""
@@ -152,7 +217,7 @@ class Source:
             expressions = extras.resolve(table, {})
         else:
             extras, expressions = self.extras, self.extra_expressions
-        results, complete = evaluate_new(table, [expressions[str(extras.offset)]])
+        results, complete = evaluate_rows(table, [expressions[str(extras.offset)]])
         values = np.full(len(table), np.nan)
         if results:
             values[complete] = extras.offset_values(results)
@@ -184,32 +249,52 @@ class Source:
         columns = [self.table.read(spec, role, self.keep) for spec in specs]
         for name, values in columns:
             rows.drop_missing(name, values)
+            rows.drop_blank(name, values)
         source = self if rows.keep is self.keep else copy(self)._rebuild(rows)
         factors = [code_factor(name, rows.take(v), time) for name, v in columns]
+        if not time:
+            check_within_units(self._shifts, factors)
         return source, factors
+
+    def on_rows(self, used: Bools) -> Source:
+        """Return the model of the marked rows of the table alone."""
+        rows = Sample(self.table, "drop", self.keep)
+        rows.drop(~used, "the stored fit has no row")
+        return self if rows.keep is self.keep else copy(self)._rebuild(rows)
 
     @cached_property
     def time_order(self) -> Factor | None:
         """The rows' times, from the surest sign of them; None if there is none."""
-        design = self.design
-        if design.time is not None:
-            return design.time
-        for position, index in enumerate(design.indices):
+        if (dates := self._dates()) is not None:
+            return dates
+        for position in range(len(self.design.indices)):
+            if self._is_series(position):
+                times = self._index_times(position)
+                # Shifts say that the rows are in order, so a shuffled index is a rank.
+                if not self._shifts or len(np.unique(np.diff(times.codes))) == 1:
+                    return times
+        if not self._shifts:
+            return None
+        rows = (
+            np.arange(self.design.nobs) if self.keep is None else self.keep.nonzero()[0]
+        )
+        positions = rows - rows[0] if np.ptp(rows) >= len(rows) else None
+        return Factor("", np.arange(len(rows)), len(rows), positions)
+
+    def _dates(self) -> Factor | None:
+        """Return the declared times, or else a date index, or else dates as labels."""
+        if self.design.time is not None:
+            return self.design.time
+        for position, index in enumerate(self.design.indices):
             if index.kind in ("datetime", "period"):
                 return self._index_times(position)
-        if (times := self._label_times()) is not None:
-            return times
-        for position in range(len(design.indices)):
-            if self._is_series(position):
-                return self._index_times(position)
-        used = (self.response, *self.encoder.expressions.values())
-        if any(each.follows_rows for each in (*used, *self.extra_expressions.values())):
-            rows = (
-                np.arange(design.nobs) if self.keep is None else self.keep.nonzero()[0]
-            )
-            positions = rows - rows[0] if np.ptp(rows) >= len(rows) else None
-            return Factor("", np.arange(len(rows)), len(rows), positions)
-        return None
+        return self._label_times()
+
+    @property
+    def _shifts(self) -> list[Part]:
+        """The parts of expressions that take the order of the rows for time."""
+        parts = (p for each in self.expressions.values() for p in each.parts.values())
+        return [part for part in parts if part.follows_rows]
 
     def row_order(self) -> Factor:
         """Code the rows by their order, for want of a `time_order`."""
@@ -240,13 +325,14 @@ class Source:
         return is_series(index.low + u * index.span if index.kind == "numeric" else u)
 
     def without_zero_levels(self) -> Source:
-        """Drop, now and in later changes, absorbed levels with no positive response.
+        """Drop, now and in later changes, the zeros that the effects alone separate.
 
-        In a multiplicative model their effects are zero, and fit them exactly.
+        In a multiplicative model their means are zero, which fits them exactly.
         """
         source = copy(self)
         source._drops_zeros = True
-        if find_fitted_exactly(self.design.absorbed, self.design.y) is None:
+        design = self.design
+        if find_fitted_exactly(design.absorbed, design.y, self.edition > 1) is None:
             return source
         return source._rebuild(Sample(self.table, self.missing, self.keep))
 
@@ -262,7 +348,7 @@ class Source:
         """
         old, formula = (
             self.design,
-            repartition(self._formula, terms, self.encoder.levels),
+            repartition(self._formula, terms, self.encoder.categorical),
         )
         if set(formula.terms) == set(self._formula.terms):
             return self
@@ -286,12 +372,40 @@ class Source:
             **fields,
         )
         if {c.label for c in source.design.curves} - {c.label for c in old.curves}:
-            check_rank(source.design)
+            _check_identified(source.design)
         return source
 
     def _new_table(self, *args: Any, **named: Any) -> Table:
         """Collect the arguments of `encode`."""
         return Table(*args, **named)
+
+    def _learn_parts(self, expressions: dict[str, Expression]) -> dict[str, Expression]:
+        """Work out what looks across rows, in these and in the extra expressions."""
+        table, extras = self.table, self.extra_expressions
+        given = {
+            c: replace(e, edition=self.edition)
+            for c, e in (extras | expressions).items()
+        }
+        if self.extras.time is None and any(each.has_lags for each in given.values()):
+            time = time_among([given[code] for code in self._formula.indices], table)
+            self.extras = replace(self.extras, time=time)
+            extras = extras | ({} if time is None else {time: given[time]})
+
+        @cache
+        def timeline() -> Timeline:
+            unit, time = (c and learn(c) for c in (self.extras.unit, self.extras.time))
+            return Timeline.learn(table, unit or None, time or None)
+
+        @cache
+        def learn(code: str) -> Expression:
+            if given[code].has_lags and code in (self.extras.unit, self.extras.time):
+                raise FormulaError(
+                    f"{code} is a lag, so it cannot be the unit or time."
+                )
+            return learn_parts(given[code], table, timeline)
+
+        self.extra_expressions = {code: learn(code) for code in extras}
+        return {code: learn(code) for code in expressions}
 
     def _rebuild(self, rows: Sample) -> Source:
         """Build this copy again, as if only `rows` had ever been there."""
@@ -304,7 +418,9 @@ class Source:
             code: each.forget() for code, each in self.extra_expressions.items()
         }
         expressions[self.response.code] = self.response
+        before, later = self.design.dropped, dict(rows.dropped)
         self._build(expressions, rows, weights, self.design.n_singletons)
+        self.design = replace(self.design, dropped=before | later)
         return self
 
     def _build(
@@ -325,7 +441,10 @@ class Source:
         rows.check_any_left()
         factors = self._code_absorbed(results)
         counts = results[name].values if self._drops_zeros else None
-        if (alone := find_fitted_exactly(factors, counts)) is not None:
+        faults = dict(rows.dropped)
+        if (
+            alone := find_fitted_exactly(factors, counts, self.edition > 1)
+        ) is not None:
             # Their effects fit them exactly, so they would only inflate the counts.
             dropped = np.zeros(len(self.table), dtype=bool)
             dropped[rows.take(np.arange(len(dropped)))[alone]] = True
@@ -335,7 +454,7 @@ class Source:
             results = rows.evaluate(list(expressions.values()))
             factors = self._code_absorbed(results)
         self.extra_expressions = {
-            code: replace(each, states=results[code].states)
+            code: each.knowing(results[code])
             for code, each in self.extra_expressions.items()
         }
         y = _read_response(name, results[name].values)
@@ -343,6 +462,7 @@ class Source:
             message = "The response must be one column of numbers."
             raise self._formula.error(message, name)
         self.encoder, values = Encoder.learn(self._formula, expressions, results)
+        self._formula = replace(self._formula, terms=self.encoder.terms, every_level=())
         fields = _describe(self.encoder, len(y))
         x, z, u = self.encoder.matrices(values, results, len(y))
         self.keep = rows.keep
@@ -356,16 +476,32 @@ class Source:
             row_labels=rows.take(self.table.labels),
             n_dropped=len(self.table) - len(y) - n_singletons,
             n_singletons=n_singletons,
+            dropped=faults,
+            edition=self.edition,
             absorbed=tuple(factors),
             offset=self.extras.offset_values(results),
             **self.extras.code_panel(results),
             **fields,
         )
-        check_rank(self.design)
+        self._check(rows)
         if self.extras.endogenous:
             self.design = with_instruments(
                 self.design, self._formula.terms, self.extras, expressions, results
             )
+
+    def _check(self, rows: Sample) -> None:
+        """Refuse a design that is not identified, or not what the formula meant."""
+        design = self.design
+        for code, levels in self.encoder.levels.items():
+            own = self.encoder.expressions[code]
+            if rows.keep is not None and own.program is None and self.edition > 1:
+                check_dropped_labels(code, self.table[own.columns["_0"]], levels)
+        if shifts := self._shifts:
+            units = [] if design.unit is None else [design.unit]
+            check_within_units(shifts, [*units, *design.absorbed])
+            if (dates := self._dates()) is not None:
+                check_in_time_order(shifts, design, dates)
+        _check_identified(design)
 
     def _code_absorbed(self, results: Mapping[str, Evaluated]) -> list[Factor]:
         pairs = [Absorbed.learn(term, results) for term in self.extras.absorb]
@@ -435,6 +571,12 @@ class FormulaSource(Source):
 
     def _read_data(self, data: Any) -> Table:
         return Table(data)
+
+
+def _check_identified(design: Design) -> None:
+    check_rank(design)
+    if design.edition > 1:
+        check_not_held(design)
 
 
 def _describe(encoder: Encoder, n_rows: int) -> dict[str, Any]:

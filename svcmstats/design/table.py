@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy, deepcopy
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -54,9 +55,21 @@ class Table:
         return len(self.labels)
 
     def __contains__(self, name: Hashable) -> bool:
+        return self._has(self.spelling(name))
+
+    def _has(self, name: Hashable) -> bool:
         return name in self._names or name in self.added or name in self.labels.names
 
+    def spelling(self, name: Hashable) -> Hashable:
+        """Return the column that prints as `name` does, such as 2019 for "2019"."""
+        if self._has(name) or name is None:
+            return name
+        shown = normalize("NFC", str(name))
+        alike = [each for each in self._names if normalize("NFC", str(each)) == shown]
+        return alike[0] if len(alike) == 1 else name
+
     def __getitem__(self, name: Hashable) -> Column:
+        name = self.spelling(name)
         if name in self.added:
             return self.added[name]
         if name not in self:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.design.columns import Column, as_numbers
+from svcmstats.design.advice import as_numbers
+from svcmstats.design.columns import Column
 from svcmstats.design.design import Design
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Evaluated, Expression
@@ -72,16 +73,17 @@ class Reader:
 
     def read(self, partition: pd.DataFrame) -> Usable | None:
         """Evaluate the expressions; return None if no row can be used."""
-        if not len(partition):
-            return None
+        usable = self.sift(partition)
+        return usable if len(usable.rows) else None
+
+    def sift(self, partition: pd.DataFrame) -> Usable:
+        """Evaluate the expressions on the usable rows, of which there may be none."""
         rows, weights = Sample(Table(partition), self.missing), None
         expressions = list(self.expressions.values())
         rows.read(expressions)
-        if self.weights is not None and len(rows):
+        if self.weights is not None and len(partition):
             weights = read_weights(self.weights, rows)
         results = rows.evaluate(expressions) if len(rows) else {}
-        if not len(rows):
-            return None
         if weights is not None:
             weights = np.asarray(rows.take(weights), dtype=float)
         return Usable(rows, results, weights)

@@ -22,7 +22,12 @@ from svcmstats.exceptions import OptionError
 from svcmstats.partitioned.codes import MOST_GROUPS, Codes
 from svcmstats.partitioned.passes import refuse
 from svcmstats.partitioned.reader import Reader
-from svcmstats.partitioned.survey import Survey, check_row_by_row, learn_states
+from svcmstats.partitioned.survey import (
+    Survey,
+    check_not_digits,
+    check_row_by_row,
+    learn_states,
+)
 
 _BY_ROW = ("y", "x", "z", "u", "weights", "row_labels")
 
@@ -60,6 +65,7 @@ class PartitionedDesign(Design):
                 (survey.n_distinct[index.name], float(np.median(u)))
                 for index, u in zip(pilot.indices, pilot.u, strict=True)
             ],
+            dropped=dict(survey.dropped),
             n_usable=survey.n_usable,
             n_dropped=survey.n_rows - survey.n_usable,
         )
@@ -105,12 +111,14 @@ class PartitionedSource(FormulaSource):
     def _survey(self, reader: Reader) -> None:
         fresh = {code: each.forget() for code, each in reader.expressions.items()}
         frame = reader.narrow(self.frame)
+        check_row_by_row(fresh.values(), frame._meta)
         self.reader = reader = learn_states(frame, replace(reader, expressions=fresh))
         self._found = Survey.take(frame, reader, self._formula)
         (witnesses,) = self._found.witnesses
-        check_row_by_row(reader, witnesses)
+        check_row_by_row(reader.expressions.values(), witnesses)
         self.table = Table(witnesses)
         super()._build(reader.expressions, Sample(self.table, "drop"), reader.weights)
+        check_not_digits(self.encoder, witnesses)
         self._panel = {
             role: self._factor(code, role == "time")
             for role, code in (("unit", self.extras.unit), ("time", self.extras.time))
@@ -132,8 +140,9 @@ class PartitionedSource(FormulaSource):
                 f"With a Dask frame, {role} must name a column, and not be a "
                 f"{type(spec).__name__}. Add the values to the frame."
             )
-        Table(self.frame._meta)[spec]  # refuses an unknown name
-        return spec
+        table = Table(self.frame._meta)
+        table[spec]  # refuses an unknown name
+        return table.spelling(spec)
 
     def with_factors(
         self, specs: Sequence[Any], *, time: bool = False

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,15 @@ import pandas as pd
 from svcmstats._types import Floats, Ints
 from svcmstats.core.spread import Spread
 from svcmstats.core.sums import Levels
+from svcmstats.design.across import learn_parts
+from svcmstats.design.advice import is_plain_number
 from svcmstats.design.coding import MAX_CONSTANTS, find_levels
 from svcmstats.design.columns import Column, kind_of
+from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Expression
 from svcmstats.design.formula import Formula
+from svcmstats.design.sample import describe_dropped
+from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError, FormulaError
 from svcmstats.partitioned.passes import add_over
 from svcmstats.partitioned.reader import Reader, Usable
@@ -90,6 +96,7 @@ class Survey:
 
     n_rows: int
     n_usable: int
+    dropped: Counter[str]
     n_distinct: Counter[str]
     lowest: dict[str, Floats]
     witnesses: list[pd.DataFrame]
@@ -102,6 +109,7 @@ class Survey:
         return Survey(
             self.n_rows + other.n_rows,
             self.n_usable + other.n_usable,
+            self.dropped + other.dropped,
             self.n_distinct + other.n_distinct,
             lowest,
             [*self.witnesses, *other.witnesses],
@@ -115,9 +123,12 @@ class Survey:
         spaced = max(SPACED_ROWS // frame.npartitions, 50)
 
         def work(partition: pd.DataFrame) -> Survey:
-            if (usable := reader.read(partition)) is None:
-                return cls(len(partition), 0, Counter(), {}, [])
-            used = usable.rows.take(np.arange(len(partition)))
+            usable = reader.sift(partition)
+            dropped, unused = usable.rows.dropped, _unused(usable, reader, formula)
+            if not len(used := usable.rows.take(np.arange(len(partition)))):
+                return cls(
+                    len(partition), 0, dropped, Counter(), {}, [partition.iloc[unused]]
+                )
             chosen = used[_witnesses(usable, reader, formula, spaced)]
             distinct: Counter[str] = Counter()
             lowest = {}
@@ -126,15 +137,15 @@ class Survey:
                     spread = Spread(np.sort(values))
                     distinct[name] = len(spread.distinct)
                     lowest[name] = spread.values[:N_LOWEST].astype(float)
-            witnesses = [partition.iloc[chosen]]
-            return cls(len(partition), len(used), distinct, lowest, witnesses)
+            witnesses = [partition.iloc[np.union1d(chosen, unused)]]
+            return cls(len(partition), len(used), dropped, distinct, lowest, witnesses)
 
         survey = add_over(frame, work)
         assert survey is not None
         if not survey.n_usable:
             raise DataError(
-                f"0 of {survey.n_rows:,} rows can be used: each lacks a value in one "
-                f"of {reader.columns}, or has no weight."
+                f"0 of {survey.n_rows:,} rows can be used: "
+                f"{describe_dropped(survey.dropped) or 'the data are empty'}."
             )
         return replace(survey, witnesses=[concat(survey.witnesses)])
 
@@ -166,6 +177,21 @@ def _witnesses(usable: Usable, reader: Reader, formula: Formula, spaced: int) ->
     return np.unique(np.concatenate(chosen))
 
 
+def _unused(usable: Usable, reader: Reader, formula: Formula) -> Ints:
+    """Choose dropped rows that show each label, since it may have no other row."""
+    rows, chosen = usable.rows, [np.empty(0, dtype=int)]
+    if rows.keep is not None:
+        dropped = np.flatnonzero(~rows.keep)
+        for code in formula.factors:
+            own = reader.expressions[code]
+            for name in own.columns.values():
+                values = rows.table[name]
+                if values.dtype.kind == "O" or code.startswith("C("):
+                    first = ~pd.Index(values[dropped], tupleize_cols=False).duplicated()
+                    chosen.append(dropped[first][:MAX_CONSTANTS])
+    return np.unique(np.concatenate(chosen))
+
+
 def _as_numbers(values: Column) -> list[Floats]:
     """Return each column of numbers or dates; the encoder refuses anything else."""
     if kind_of(values) == "numeric":
@@ -173,39 +199,36 @@ def _as_numbers(values: Column) -> list[Floats]:
     return [values.asi8] if hasattr(values, "asi8") else []
 
 
-def check_row_by_row(reader: Reader, witnesses: pd.DataFrame) -> None:
-    """Refuse an expression whose value in a row depends on the other rows."""
-    for code, expression in reader.expressions.items():
-        if expression.program is not None and (
-            expression.sees_all_rows or not _is_row_by_row(expression, witnesses)
+def check_row_by_row(expressions: Iterable[Expression], rows: pd.DataFrame) -> None:
+    """Refuse an expression whose value in one of these rows depends on the others."""
+    table = Table(rows)
+
+    def no_timeline() -> NoReturn:
+        raise AssertionError("Lags are refused before their times are asked for.")
+
+    for each in expressions:
+        if (
+            each.has_lags
+            or each.names_a_shift
+            or learn_parts(each, table, no_timeline).outer
         ):
             raise FormulaError(
-                f"{code} reads across rows, which partitions would each do apart. Add "
-                "it to the Dask frame as a column, or use center() or standardize()."
+                f"{each.code} reads across rows, which partitions would each do "
+                "apart. Add it to the Dask frame as a column, or use center() or "
+                "standardize()."
             )
 
 
-def _is_row_by_row(expression: Expression, rows: pd.DataFrame) -> bool:
-    """Say whether the lowest and the highest rows alone give the values that all do."""
-
-    def values(frame: pd.DataFrame, of: Expression) -> Any:
-        usable = Reader({of.code: of}, None, "drop").read(frame)
-        return np.asarray(usable.results[of.code].values if usable else [])
-
-    whole = values(rows, expression)
-    if len(whole) < len(rows):
-        return False
-    column = values(rows, Expression("", {"_0": expression.columns["_0"]}))
-    order, third = np.argsort(pd.factorize(column, sort=True)[0]), len(rows) // 3 + 1
-    for some in (order[:third], order[-third:]):
-        part, expected = values(rows.iloc[some], expression), whole[some]
-        if part.shape != expected.shape:
-            return False
-        same = (
-            np.isclose(part, expected, 1e-12, 0)
-            if part.dtype.kind == "f"
-            else part == expected
-        )
-        if not same.all():
-            return False
-    return True
+def check_not_digits(encoder: Encoder, rows: pd.DataFrame) -> None:
+    """Refuse text that is all numbers, since Dask makes text of any Python objects."""
+    table = Table(rows)
+    for code, levels in encoder.levels.items():
+        own = encoder.expressions[code]
+        if own.program is None and all(map(is_plain_number, levels)):
+            values = table[own.columns["_0"]]
+            if kind_of(values) == "text":
+                raise DataError(
+                    f"{code} holds numbers as text, such as {levels[0]!r}, which is "
+                    "also how Dask holds a column of type object. Convert it with "
+                    f".astype(float), or write C({code}) for a dummy each."
+                )

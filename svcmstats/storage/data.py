@@ -62,7 +62,7 @@ def describe_model(source: Source) -> Record:
         model[keyword] = [term.name for term in getattr(source.extras, keyword)]
     for keyword in ("offset", "unit", "time"):
         model[keyword] = getattr(source.extras, keyword)
-    return model | {"missing": source.missing}
+    return model | {"missing": source.missing, "edition": source.edition}
 
 
 def describe_data(source: Source) -> Record:
@@ -77,6 +77,8 @@ def describe_data(source: Source) -> Record:
             what = f"The column {name!r} holds"
             values = table[name] if whole else table[name][keep]
             columns.append({"name": pack_value(name), **pack_data(values)})
+        what = "The dropped rows hold"
+        left_out = pack_value(source.left_out)
     except UnstorableError as error:
         raise StorageError(
             f"{what} {error}, which a stored fit cannot hold. Convert the values "
@@ -88,6 +90,8 @@ def describe_data(source: Source) -> Record:
         "used": keep if whole else None,
         "weights": design.weights,
         "n_dropped": design.n_dropped,
+        "dropped": [list(pair) for pair in design.dropped.items()],
+        "left_out": left_out,
         "n_singletons": design.n_singletons,
     }
 
@@ -107,7 +111,7 @@ def rebuild_source(model: Record, data: Record) -> Source:
     namespace = {name: unpack_value(value) for name, value in model["variables"]}
     _check_code(model["formula"], Table(columns), keywords, namespace)
 
-    keywords["missing"] = model["missing"]
+    keywords |= {"missing": model["missing"], "edition": model["edition"]}
     if data["weights"] is not None:
         keywords["weights"] = spread_out(data["weights"], used, 0.0)
     source: Source
@@ -118,9 +122,13 @@ def rebuild_source(model: Record, data: Record) -> Source:
             model["formula"], columns, namespace=namespace, **keywords
         )
     if used is not None:  # rows may have gone for a column that is not stored
-        source, _ = source.with_factors([np.where(used, 0.0, np.nan)])
+        source = source.on_rows(used)
+    source.known_left_out = unpack_value(data["left_out"])
     source.design = replace(
-        source.design, n_dropped=data["n_dropped"], n_singletons=data["n_singletons"]
+        source.design,
+        n_dropped=data["n_dropped"],
+        n_singletons=data["n_singletons"],
+        dropped=dict(data["dropped"]),
     )
     return source
 
@@ -135,8 +143,7 @@ def spread_out(values: Column, used: Bools | None, filler: float) -> Column:
 
 
 def _expressions(source: Source) -> list[Expression]:
-    parts = source.encoder.expressions, source.extra_expressions
-    return [source.response, *(each for part in parts for each in part.values())]
+    return list(source.expressions.values())
 
 
 def _labelled(values: Column, labels: pd.Index) -> Any:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from svcmstats.storage.values import Record
+from svcmstats.design.formula import parse, write
+from svcmstats.storage.values import Record, pack_value
 
 
 def migrate(content: Record) -> Record:
@@ -16,7 +17,11 @@ def migrate(content: Record) -> Record:
 
 def _from_version_1(content: Record) -> None:
     model, errors = content["model"], content["errors"]
-    model |= {"unit": None, "time": None}
+    model |= {"unit": None, "time": None, "edition": 1}
+    content["data"] |= {"dropped": [], "left_out": pack_value({})}
+    if model["formula"] is not None and (parsed := parse(model["formula"])).every_level:
+        # A "0 +" within vc() meant nothing, and the formula is written without it.
+        model["formula"] = write(parsed.response, parsed.terms)
     if errors["cov_type"] == "HAC" and not errors["groups"]:  # the order of the rows
         rows = content["check"]["rows"][-1] + 1
         errors["groups"] = [{"name": "", "codes": np.arange(rows)}]

@@ -12,7 +12,7 @@ import ast
 import numpy as np
 import pandas as pd
 
-from svcmstats.design.expression import Expression, ModuleName
+from svcmstats.design.expression import LAG_FUNCTIONS, Expression, ModuleName
 from svcmstats.exceptions import StorageError
 
 
@@ -70,7 +70,8 @@ def check(expression: Expression) -> None:
     """Refuse an expression that does anything unlisted, without evaluating it."""
     if expression.program is None:
         return
-    names = {"np", *_PATSY, *_PYTHON, *expression.columns, *expression.variables}
+    names = {"np", *_PATSY, *_PYTHON, *LAG_FUNCTIONS}
+    names |= {*expression.columns, *expression.variables}
     tree = ast.parse(expression.program, mode="eval")
     summaries = {node.func for node in ast.walk(tree) if _is_summary(node)}  # type: ignore[attr-defined]
     for node in ast.walk(tree):

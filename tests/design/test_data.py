@@ -34,7 +34,7 @@ def test_booleans_are_numbers(data, assert_same, dtype):
     odd, clean = (flags.astype(t).assign(u=data.u) for t in (dtype, float))
     if dtype is not bool:
         odd.loc[3, "x"], clean.loc[3, "x"] = None, np.nan
-    formula = "y ~ vc(x, u) + I(z + v) - 1"
+    formula = "y ~ vc(x, u) + I(z + v)"
     assert_same(FormulaSource(formula, odd), FormulaSource(formula, clean))
     names = FormulaSource("y ~ C(x) + I(z & ~v)", odd).design.constants
     assert names == ("Intercept", "C(x)[T.True]", "I(z & ~v)[T.True]")
@@ -167,7 +167,7 @@ def test_the_data_and_the_source_are_independent(data, assert_same, as_dict):
         ("y ~ center(endless)", r"center\(endless\) is infinite in 2 rows"),
         ("y ~ np.log(u - u.min())", "infinite in 1 row; the log of zero"),
         ("np.sqrt(y) ~ x", r"np.sqrt\(y\) is undefined in \d+ rows"),
-        ("y ~ vc(x, g)", "index g holds text values, such as '[abc]'.*to_numeric"),
+        ("y ~ vc(x, g)", "index g holds text values, such as '[abc]'.*x:C"),
         ("y ~ vc(x, C(k))", r"index C\(k\) holds categorical"),
         ("y ~ vc(x, bs(u, 4))", "has 4 columns"),
         ("y ~ vc(commas, u)", r"commas holds text .*'-?\d,\d+'.*200 dummies"),

@@ -8,7 +8,10 @@ from numpy import log
 from pandas.testing import assert_series_equal
 
 import svcmstats as svcm
+from svcmstats.design import FormulaSource
 from svcmstats.exceptions import StorageError
+from svcmstats.fitting.problem import Problem
+from svcmstats.model import from_problem
 from svcmstats.storage import archive, safety
 from tests.storage.cases import frame
 
@@ -81,10 +84,12 @@ def test_other_code_is_refused_when_saving(term, cause, tmp_path):
 def test_a_model_that_would_change_is_refused_when_saving(tmp_path):
     data = frame(120).assign(w=lambda data: data.w * (data.v > 0.2))
     data.loc[data.index[::2], "z2"] = np.nan
-    # The mean covers rows that the lag then drops, and their weights are not stored.
+    # In the first edition the mean covers rows that the lag then drops, but not those
+    # without weight; and the weights of dropped rows are not stored.
     formula = "y ~ vc(x, u) + I(z1 - z1.mean()) + z2.shift(1)"
+    source = FormulaSource(formula, data, weights="w", edition=1)
     with pytest.raises(StorageError, match="gives other values"):
-        svcm.from_formula(formula, data, weights="w").fit().save(tmp_path / "fit")
+        from_problem(Problem.from_source(source)).fit().save(tmp_path / "fit")
 
 
 @pytest.fixture
