@@ -33,6 +33,7 @@ from svcmstats.exceptions import (
 )
 from svcmstats.fitting.problem import Problem
 from svcmstats.model import from_problem
+from svcmstats.tidy.prediction import link_to_undo, predict
 
 _SOURCE_KEYWORDS = (
     *("unit", "time", "absorb"),
@@ -186,8 +187,9 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
     def predict(self, X: Any) -> Floats:
         """Predict the response.
 
-        Beyond the index's fitted range, coefficients are held at the nearest edge.
-        Nearly every cross-validation has such rows, so they raise no warning here.
+        Beyond the index's fitted range, coefficients are held at the nearest edge, and
+        across a gap in it they are interpolated. Nearly every cross-validation has such
+        rows, so they raise no warning here.
 
         Returns
         -------
@@ -197,7 +199,9 @@ class SVCMRegressor(RegressorMixin, BaseEstimator):
         data = self._frame(X, reset=False)
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", ExtrapolationWarning)
-            series = self.results_.predict(data, effects=self.effects)
+            state = self.results_._state
+            link = link_to_undo(state, "mean")
+            series = predict(state, link, (data,), {}, None, self.effects, bridge=True)
         predicted = series.to_numpy(copy=True)
         if self.missing == "raise" and (unknown := np.isnan(predicted).sum()):
             raise DataError(

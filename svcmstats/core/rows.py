@@ -83,7 +83,11 @@ class Rows:
         """Sort and scale a design's rows; part of a sample takes its `spreads`."""
         u = design.u if len(design.u) else np.zeros((1, design.nobs))
         order, first = sort_unit(u[0])
-        spreads = spreads or tuple(map(Spread, [first, *np.sort(u[1:])]))
+        bulks = [index.bulk for index in design.indices] or [None]
+        spreads = spreads or tuple(
+            Spread(values, given_bulk=bulk)
+            for values, bulk in zip([first, *np.sort(u[1:])], bulks, strict=True)
+        )
         variables = [*design.x, *design.z, design.y]
         columns = np.empty((len(variables), design.nobs))
         weights = None

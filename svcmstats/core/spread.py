@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from svcmstats._types import Bools, Floats, Ints
+
+# Rows beyond the fences are isolated, and so outliers, unless this many, and this share
+# of all, lie within the last quarter of their way from the median.
+LEAST_NEIGHBOURS, NEIGHBOUR_SHARE = 10, 0.005
+# A gap in the bulk is longer than this share of it, and than this many usual spacings.
+GAP_SHARE, GAP_SPACINGS = 0.15, 15
 
 
 def sort_unit(u: Floats) -> tuple[Ints, Floats]:
@@ -31,9 +37,16 @@ def sort_unit(u: Floats) -> tuple[Ints, Floats]:
 
 @dataclass(frozen=True)
 class Spread:
-    """The sorted values of one index, on the unit scale."""
+    """The sorted values of one index, on the unit scale.
+
+    Attributes
+    ----------
+    given_bulk : tuple of float or None
+        The `bulk` that a stored fit had.
+    """
 
     values: Floats
+    given_bulk: tuple[float, float] | None = field(default=None, kw_only=True)
 
     @property
     def nobs(self) -> int:
@@ -79,7 +92,45 @@ class Spread:
 
     @cached_property
     def bulk(self) -> tuple[float, float]:
-        """The range without its far outliers.
+        """The range without its outliers: a few isolated rows beyond the fences."""
+        if self.given_bulk is not None:
+            return self.given_bulk
+        (low, high), distinct = self.fenced, self.distinct
+        below = distinct[: np.searchsorted(distinct, low)]
+        above = distinct[np.searchsorted(distinct, high, side="right") :]
+        return (
+            float(below[self._in_company(below)].min(initial=low)),
+            float(above[self._in_company(above)].max(initial=high)),
+        )
+
+    def _in_company(self, values: Floats) -> Bools:
+        """Say which values have many rows near them, on the side of the median."""
+        ends = np.sort([values, values + (self.median - values) / 4], axis=0)
+        rows = self.rows_below(ends[1], inclusive=True) - self.rows_below(ends[0])
+        kinds = np.searchsorted(self.distinct, ends[1], side="right")
+        kinds -= np.searchsorted(self.distinct, ends[0])
+        # Codes for missing values, such as 997 to 999, are many rows but few values.
+        remote = np.abs(values - self.median) > 2 * np.ptp(self.fenced)
+        enough = max(LEAST_NEIGHBOURS, NEIGHBOUR_SHARE * self.nobs)
+        return (rows >= enough) & (kinds >= np.where(remote, LEAST_NEIGHBOURS, 3))
+
+    @cached_property
+    def gaps(self) -> list[tuple[float, float]]:
+        """The long empty stretches; beyond the bulk, those longer than it is."""
+        values, (low, high) = self.distinct, self.bulk
+        if len(values) < 3:
+            return []
+        least = max(GAP_SHARE * self.width, GAP_SPACINGS * self.spacing)
+        starts = np.flatnonzero(np.diff(values) > least)
+        return [
+            (float(start), float(end))
+            for start, end in zip(values[starts], values[starts + 1], strict=True)
+            if (low <= start and end <= high) or end - start > self.width
+        ]
+
+    @cached_property
+    def fenced(self) -> tuple[float, float]:
+        """The range of the values within the fences.
 
         The fences are Tukey's outer ones, pushed out so as to leave under a tenth
         of the distinct values beyond either. A point that holds many rows, such as

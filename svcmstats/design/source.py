@@ -324,6 +324,14 @@ class Source:
         index, u = self.design.indices[position], self.design.u[position]
         return is_series(index.low + u * index.span if index.kind == "numeric" else u)
 
+    def with_bulks(self, bulks: Sequence[Any]) -> Source:
+        """Return the model with this range, on the unit scale, as each index's bulk."""
+        source, pairs = copy(self), zip(self.design.indices, bulks, strict=True)
+        indices = {each.name: replace(each, bulk=tuple(bulk)) for each, bulk in pairs}
+        source.encoder = replace(self.encoder, indices=indices)
+        source.design = replace(self.design, indices=tuple(indices.values()))
+        return source
+
     def without_zero_levels(self) -> Source:
         """Drop, now and in later changes, the zeros that the effects alone separate.
 

@@ -7,7 +7,11 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.core.fit import Fit
 from svcmstats.core.moments import locate
+from svcmstats.design import Design
+from svcmstats.design.columns import count
+from svcmstats.design.sample import describe_dropped
 from svcmstats.fitting.problem import Problem
+from svcmstats.inference.averages import count_averaged
 from svcmstats.inference.tests import wald_test
 from svcmstats.kernel.engine import KernelFit
 
@@ -41,12 +45,32 @@ def sparse_data(problem: Problem) -> list[str]:
 def gaps(problem: Problem, index: int) -> list[tuple[float, float]]:
     """Return the long empty stretches within the bulk of an index."""
     spread = problem.rows.spreads[index]
-    values, least = spread.distinct, max(0.15 * spread.width, 15 * spread.spacing)
-    # So long a gap holds one of these points.
-    ends = np.unique(np.searchsorted(values, np.linspace(*spread.bulk, 11)[1:-1]))
-    return [
-        (values[i - 1], values[i]) for i in ends if values[i] - values[i - 1] > least
-    ]
+    return [gap for gap in spread.gaps if spread.in_bulk(np.array(gap)).all()]
+
+
+def dropped_rows(design: Design) -> list[str]:
+    """Say which columns cost the rows that were dropped."""
+    if not design.n_dropped or not design.dropped:
+        return []
+    were = "was" if design.n_dropped == 1 else "were"
+    causes = describe_dropped(design.dropped)
+    return [f"{count(design.n_dropped, 'row')} {were} dropped: {causes}."]
+
+
+def averaged_rows(problem: Problem, fit: Fit) -> list[str]:
+    """Say which rows the curves' means, ranges and averages use, unless it is all."""
+    design, counts = problem.design, count_averaged(fit, problem.support)
+    notes = []
+    for used in sorted(set(counts[counts < design.nobs].tolist()), reverse=True):
+        labels = [
+            c.label for c, n in zip(design.curves, counts, strict=True) if n == used
+        ]
+        which = "the curves" if len(labels) == len(counts) > 1 else ", ".join(labels)
+        notes.append(
+            f"Means, ranges and average effects of {which} use {used:,} of the "
+            f"{design.nobs:,} rows."
+        )
+    return notes
 
 
 def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
@@ -55,7 +79,7 @@ def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
     for position, index in enumerate(design.indices):
         spread = rows.spreads[position]
         notes += [
-            f"No rows have {index.format_range(*gap)}; curves there are interpolated."
+            f"No rows have {index.format_range(*gap)}; curves there are NaN."
             for gap in gaps(problem, position)
         ]
         if spread.width < 1:
@@ -63,11 +87,12 @@ def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
                 f"Curves are shown for {index.format_range(*spread.bulk)}. "
                 f"{_rows(spread.n_outlying)} far outside this range."
             )
-    if isinstance(fit, KernelFit) and (count := fit.totals.sparse):
+    if isinstance(fit, KernelFit) and (sparse := fit.totals.sparse):
         notes.append(
-            f"{_rows(count)} where the index is sparse. The bandwidth is widened "
-            "there, and the curves' means and ranges leave that part out."
+            f"{_rows(sparse)} where the index is sparse. The bandwidth is widened "
+            "there."
         )
+    notes += averaged_rows(problem, fit)
     for curve in design.curves:
         if curve.centred:
             notes.append(
@@ -93,6 +118,8 @@ def omitted_intercept(problem: Problem) -> list[str]:
         own = [curve.index == position for curve in design.curves]
         if not problem.rows.levels.variances[: len(own)][own].all():
             continue
+        if problem.rows.constant_multiples(np.flatnonzero(own)).any():
+            continue  # a curve for every level of a factor
         if problem.absorbs_index(position) or _plainly_flat(problem, position):
             continue
         series = problem.fit_series(intercept_on=position)
@@ -133,5 +160,5 @@ def _plainly_flat(problem: Problem, index: int) -> bool:
     return bool(spread < 14)  # a chi-square's 5% point, where the test asks for 0.1%
 
 
-def _rows(count: int | np.integer) -> str:
-    return "1 row lies" if count == 1 else f"{count} rows lie"
+def _rows(number: int | np.integer) -> str:
+    return "1 row lies" if number == 1 else f"{number:,} rows lie"

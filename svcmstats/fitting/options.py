@@ -19,6 +19,8 @@ from svcmstats.kernel.windows import Bandwidth, Kernel
 from svcmstats.smooths.cubic import quantile_knots
 
 MOST_KNOTS = 1000
+# Of all curves together; memory grows with its square, and time with its cube.
+MOST_KNOTS_IN_ALL = 4000
 
 
 class Default(str):

@@ -168,6 +168,7 @@ class Fitted:
     def notes(self) -> tuple[str, ...]:
         """What to know about this fit."""
         return (
+            *caveats.dropped_rows(self.design),
             *weak_instruments(self.design, self.strengths),
             *self.quantile_doubts(),
             *self.gls_doubts(),

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from svcmstats._types import Floats
+from svcmstats._types import Floats, Ints
 from svcmstats.core.fit import Fit
 from svcmstats.core.moments import row_slices
 from svcmstats.core.sums import Extremes, add_up
@@ -19,6 +19,19 @@ def average_weights(
     if curve in support.incomplete and support.stretches(curve) != [(0, 1)]:
         counted &= support.known_rows(curve, part)
     return counted * (1.0 if rows.weights is None else rows.weights[part])
+
+
+def count_averaged(fit: Fit, support: Support) -> Ints:
+    """Count the rows over which each curve is averaged."""
+    rows, incomplete = fit.rows, support.incomplete
+    counts = np.full(rows.n_curves, rows.nobs - fit.totals.sparse)
+    if incomplete:
+        counts[incomplete] = rows.total(
+            lambda: np.array(
+                [np.count_nonzero(average_weights(fit, support, c)) for c in incomplete]
+            )
+        )
+    return counts
 
 
 def describe(fit: Fit, support: Support) -> Floats:

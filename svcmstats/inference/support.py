@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -18,6 +19,11 @@ from svcmstats.smooths import smooth_of, smooths_of
 # The index is cut into BINS by rank. A stretch counts when it spans INNER of them,
 # or EDGE at either end; smoothing bridges shorter ones.
 BINS, INNER, EDGE = 100, 20, 10
+# A shorter stretch at an end counts if a regressor is always off there, or a dummy
+# always on, in more rows than chance would give with this probability.
+BY_CHANCE = 1e-4
+# The share of a gap, at either end, over which the rows beside it still speak.
+GAP_MARGIN = 0.025
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,7 @@ class NullSpaces:
 
 @dataclass(frozen=True)
 class Support:
-    """Long stretches over which regressors are zero or multiples of each other."""
+    """Where there are no rows, or regressors are zero or multiples of each other."""
 
     rows: Rows
     null_spaces: tuple[NullSpaces, ...]
@@ -63,9 +69,25 @@ class Support:
         found = rows.total(lambda: Extremes.of(rows.u[index, rows.x[curve] != 0]))
         return float(found.low), float(found.high)
 
-    def unknown(self, at: Floats, x: Floats) -> Bools:
-        """Say which combinations `x` (p, m) of curves at `at` (k, m) are unknown."""
+    def in_gap(self, curve: int, at: Floats) -> Bools:
+        """Say which points, with a row for each of a curve's indices, lie in a gap."""
+        inside = np.zeros(at.shape[-1], dtype=bool)
+        indices = smooth_of(self.rows, curve).indices
+        for index, u in zip(indices, np.atleast_2d(at), strict=True):
+            spread = self.rows.spreads[index]
+            for low, high in spread.gaps:
+                margin = GAP_MARGIN * min(high - low, spread.width)
+                inside |= (u > low + margin) & (u < high - margin)
+        return inside
+
+    def unknown(self, at: Floats, x: Floats, *, bridge: bool = False) -> Bools:
+        """Say which combinations `x` (p, m) of curves at `at` (k, m) are unknown.
+
+        With `bridge`, curves count as known across gaps.
+        """
         unknown = np.zeros(x.shape[1], dtype=bool)
+        for curve, smooth in enumerate([] if bridge else smooths_of(self.rows)):
+            unknown |= self.in_gap(curve, at[list(smooth.indices)]) & (x[curve] != 0)
         for spaces in self.null_spaces:
             null = spaces.null[locate(spaces.edges[:-1], at[spaces.index])]
             unknown |= np.einsum("im,mij,jm->m", x, null, x) > 1e-8 * (x**2).sum(axis=0)
@@ -86,9 +108,9 @@ class Support:
                 ]
         return stretches
 
-    def known(self, curve: int, at: Floats) -> Bools:
+    def known(self, curve: int, at: Floats, *, bridge: bool = False) -> Bools:
         """Say at which points, with a row for each of its indices, a curve is known."""
-        known = np.ones(at.shape[-1], dtype=bool)
+        known = np.ones(at.shape[-1], bool) if bridge else ~self.in_gap(curve, at)
         for axis, u in enumerate(np.atleast_2d(at)):
             for low, high in self.stretches(curve, axis):
                 known &= (u < low) | (u > high)
@@ -96,7 +118,8 @@ class Support:
 
     def known_rows(self, curve: int, part: slice) -> Bools:
         """Say at which of some rows a curve is known."""
-        return self.known(curve, self.rows.u[smooth_of(self.rows, curve).indices, part])
+        at = self.rows.u[smooth_of(self.rows, curve).indices, part]
+        return self.known(curve, at, bridge=True)  # no row lies in a gap
 
     @cached_property
     def incomplete(self) -> list[int]:
@@ -142,12 +165,46 @@ def _find_null_spaces(rows: Rows, index: int) -> NullSpaces | None:
     counts = cuts[last] - cuts[first]
     flat = sizes < 1e-12 * counts[:, None]
     flat &= counts[:, None] >= max(15, 3 * len(own))
-    if not flat.any():
+    ends = list(_idle_ends(rows, own, grams, cuts))
+    if not flat.any() and not ends:
         return None
     null = np.zeros((bins, rows.n_curves, rows.n_curves))
     for span in np.flatnonzero(flat.any(axis=1)):
         directions = np.zeros((rows.n_curves, flat[span].sum()))
         directions[own] = axes[span][:, flat[span]]
         null[first[span] : last[span]] += directions @ directions.T
+    for part, direction in ends:
+        null[part] += np.outer(direction, direction)
     middles = (spread.at_rank(cuts[1:-1] - 1) + starts[1:]) / 2
     return NullSpaces(index, np.concatenate([[0.0], middles, [1.0]]), null)
+
+
+def _idle_ends(
+    rows: Rows, own: list[int], grams: Floats, cuts: Ints
+) -> Iterator[tuple[slice, Floats]]:
+    """Yield the bins at each end in which a regressor stays at 0, or a dummy at 1.
+
+    Each comes with the combination of standardised regressors that is then zero.
+    """
+    means, variances = rows.levels.means, rows.levels.variances
+    centre, scale = rows.scaling.centre, rows.scaling.scale
+    intercept = next((curve for curve in own if not variances[curve]), None)
+    for curve in own:
+        is_dummy = np.isclose(variances[curve], means[curve] * (1 - means[curve]))
+        for level in (0.0, 1.0)[: 1 + is_dummy] if variances[curve] else ():
+            direction = np.eye(rows.n_curves)[curve]
+            if level != centre[curve]:
+                if intercept is None:
+                    continue
+                direction[intercept] = (centre[curve] - level) / scale[curve]
+                direction[intercept] *= scale[intercept] / means[intercept]
+            direction /= np.linalg.norm(direction)
+            moves = grams @ direction[own] @ direction[own] > 1e-12 * np.diff(cuts)
+            if not moves.any():
+                continue
+            # Cantelli's bound on the share of rows at the level; exact for a dummy.
+            share = variances[curve] / (variances[curve] + (means[curve] - level) ** 2)
+            first, last = np.flatnonzero(moves)[[0, -1]]
+            for start, stop in ((0, first), (last + 1, len(grams))):
+                if share ** (cuts[stop] - cuts[start]) < BY_CHANCE:
+                    yield slice(start, stop), direction

@@ -172,7 +172,7 @@ def fit_kernel(
     return KernelFit(
         rows=rows,
         constants=solved.value,
-        edf=np.einsum("nij,nji->i", inverse, moments.products[:, :p, :p]),
+        edf=_split_trace(inverse, moments.products[:, :p, :p]),
         search=search,
         bandwidth=bandwidth,
         estimator=estimator,
@@ -180,6 +180,21 @@ def fit_kernel(
         nodal=Nodal(rows, moments.mesh, solved, smooth, inverse),
         widened=moments.mesh.nodes[windows.widths > bandwidth.width],
     )
+
+
+def _split_trace(inverse: Floats, products: Floats) -> Floats:
+    """Divide the smoother's trace among the curves.
+
+    A row's leverage is x'Ax, of which curve j gets x_j (Ax)_j. Where regressors are
+    nearly collinear within windows, those shares are large and cancel. If a curve would
+    then get less than a constant does, each gets the square of (A^(1/2) x)_j instead.
+    """
+    shares = np.einsum("nij,nji->i", inverse, products)
+    if shares.min(initial=1) >= 1:
+        return shares
+    sizes, axes = np.linalg.eigh(inverse)
+    root = axes * np.sqrt(sizes.clip(0))[:, None] @ axes.transpose(0, 2, 1)
+    return np.einsum("nij,nji->i", root @ products, root).clip(0)
 
 
 def _solve_at_nodes(

@@ -265,6 +265,13 @@ class AbsorbedRegression(Regression):
         return leverage
 
 
+def _absorbs_response(rows: Rows, absorber: Absorber) -> bool:
+    y = rows.y - rows.roots * (rows.sums[-2] / rows.sums[-1])
+    left = absorber.project(y)
+    # Rounding in single precision leaves about this much.
+    return bool(left @ left <= 1e-13 * (y @ y))
+
+
 def check_absorbed(design: Design, rows: Rows, absorber: Absorber) -> None:
     """Refuse a model of which the effects absorb a term, or leave no freedom."""
     size = n_unpenalised(rows)
@@ -274,6 +281,12 @@ def check_absorbed(design: Design, rows: Rows, absorber: Absorber) -> None:
             f"absorb={factors!r} takes {absorber.rank:,} of the {rows.nobs:,} rows' "
             f"degrees of freedom, and the terms need {size + 1} more. Absorb "
             "coarser factors, or use more rows."
+        )
+    if design.edition > 1 and _absorbs_response(rows, absorber):
+        raise IdentificationError(
+            f"The fixed effects of {factors} absorb the response {design.response}: it "
+            "does not vary within their levels, so the terms have nothing to explain. "
+            "Absorb fewer factors."
         )
     totals = np.column_stack([*map(absorber.totals, unpenalised_columns(rows))])
     gram = np.zeros((size, size))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svcmstats._types import Floats, Ints
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.core.groups import Groups
 from svcmstats.core.linalg import Inverse
 from svcmstats.core.moments import row_slices
@@ -90,6 +90,28 @@ class Absorber:
     def project(self, column: Floats) -> Floats:
         """Return a column net of its effects."""
         return column - self.expand(self.solve(self.totals(column)))
+
+    def are_linked(self, codes: Sequence[Ints]) -> Bools:
+        """Say for which combinations of levels the rows fix the sum of the effects.
+
+        `codes` follow `factors`. A change of the effects that moves no fitted row must
+        not move such a sum, and a random one moves every other.
+        """
+        pairs = zip(codes, self.places, strict=True)
+        return np.abs(sum(self._slack[place][own] for own, place in pairs)) < 1e-6
+
+    @cached_property
+    def is_connected(self) -> bool:
+        """Whether the rows fix the difference of any two effects of one factor."""
+        return all(np.ptp(self._slack[place]) < 1e-6 for place in self.places)
+
+    @cached_property
+    def _slack(self) -> Floats:
+        """A random change of the effects that moves no row."""
+        change = np.random.default_rng(0).normal(size=len(self.sizes))
+        change -= self.solve(self.totals(self.expand(change)))
+        change[: self._split] -= self.expand(change, slice(1))[0] / self.roots[0]
+        return change
 
     @cached_property
     def rank(self) -> int:

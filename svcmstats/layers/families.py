@@ -6,6 +6,7 @@ from itertools import compress
 from typing import Any
 
 import numpy as np
+from scipy.special import gammaln, xlog1py, xlogy
 
 from svcmstats._types import Floats
 from svcmstats.core.rows import Rows
@@ -141,6 +142,32 @@ def fitted_means(family: Any, predictor: Floats, y: Floats) -> Floats:
 def has_fixed_scale(outcome: Outcome, design: Design) -> bool:
     """Say whether the scale is one; weights have no set size, and so leave it open."""
     return outcome.family in FIXED_SCALE and design.weights is None
+
+
+def implied_counts(outcome: Outcome, design: Design) -> Floats | None:
+    """Return the counts, if the response is those divided by the weights."""
+    y, weights = design.y, design.weights
+    if weights is None or outcome.family not in ("Binomial", "Poisson"):
+        return None
+    counts = np.rint(y * weights)
+    if outcome.family == "Binomial":
+        # Shares are often printed to two or three decimals.
+        whole = not (weights % 1).any() and np.abs(counts / weights - y).max() < 0.0051
+    else:
+        whole = np.allclose(counts, y * weights, rtol=1e-6, atol=0)
+    return counts if whole and (y % 1).any() else None
+
+
+def count_likelihood(
+    outcome: Outcome, counts: Floats, sizes: Floats | float, mean: Floats
+) -> float:
+    """Return the log likelihood of successes in trials, or events over exposures."""
+    if outcome.family == "Poisson":
+        each = xlogy(counts, sizes * mean) - sizes * mean
+    else:
+        each = xlogy(counts, mean) + xlog1py(sizes - counts, -mean)
+        each += gammaln(sizes + 1) - gammaln(sizes - counts + 1)
+    return float(np.sum(each - gammaln(counts + 1)))
 
 
 def check_response(outcome: Outcome, design: Design) -> None:

@@ -164,7 +164,11 @@ class Partitions(Rows):
         import cloudpickle
 
         for spread in self.spreads:
-            _ = spread.bulk, spread.nobs  # all that a partition needs of it
+            _ = (
+                spread.bulk,
+                spread.gaps,
+                spread.nobs,
+            )  # all that a partition needs of it
         large = {
             id(array)
             for spread in self.spreads

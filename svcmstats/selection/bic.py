@@ -148,8 +148,11 @@ def bic_star(problem: Problem, fit: KernelFit, candidates: Candidates) -> Criter
     windows, local = fit_at(moments, fit.bandwidth, p, nodes)
     pooled = Pooled.build(moments, fit.bandwidth, nodes, target_mass(moments, windows))
     curves = local.solution[:, :p, 0]
-    known = np.transpose([problem.support.known(curve, nodes) for curve in range(p)])
-    departures = (curves @ to_user.T - describe(fit, problem.support)[0]) * known
+    support = problem.support
+    known = np.transpose(
+        [support.known(curve, nodes, bridge=True) for curve in range(p)]
+    )
+    departures = (curves @ to_user.T - describe(fit, support)[0]) * known
     # Column l holds what curve l's departure is made of on the standardised scale.
     parts = np.linalg.inv(to_user) * departures[:, None]
     pull = np.einsum("tij,ti->j", parts, pooled.gradient(curves))

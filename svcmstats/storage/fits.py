@@ -33,7 +33,7 @@ from svcmstats.storage.data import (
     spread_out,
 )
 from svcmstats.storage.family import describe_outcome, read_family
-from svcmstats.storage.migrations import migrate
+from svcmstats.storage.migrations import first_bulks, migrate
 from svcmstats.storage.smoothing import describe_smoothing, refit
 from svcmstats.storage.values import Record
 
@@ -51,6 +51,8 @@ def save(state: Fitted, plain: Problem, path: archive.PathLike) -> None:
         )
     model, data = describe_model(problem.source), describe_data(problem.source)
     _check_rebuilds(model, data, problem.design)
+    spreads = problem.rows.spreads[: len(problem.design.indices)]
+    model["bulks"] = [list(spread.bulk) for spread in spreads]
     rows = np.unique(np.linspace(0, state.design.nobs - 1, N_CHECKED).astype(int))
     errors = _describe_errors(problem.assumed)
     # The model of a selection's fit keeps the selection's covariance type.
@@ -73,9 +75,10 @@ def load(path: archive.PathLike) -> tuple[Fitted, Problem]:
     try:
         content = migrate(content)
         given, data, errors = content["model"], content["data"], content["errors"]
-        plain = Problem.from_source(
-            rebuild_source(given, data), read_family(given["family"]), given["quantile"]
-        )
+        source = rebuild_source(given, data)
+        source = source.with_bulks(given["bulks"] or first_bulks(source.design))
+        family = read_family(given["family"])
+        plain = Problem.from_source(source, family, given["quantile"])
         problem = _with_errors(plain, errors, data["used"])
         state = Fitted(problem, *refit(problem, content["smoothing"]))
         _check_refit(state, content, path)

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from svcmstats.core.spread import Spread
+from svcmstats.design import Design
 from svcmstats.design.formula import parse, write
 from svcmstats.storage.values import Record, pack_value
 
@@ -15,9 +17,14 @@ def migrate(content: Record) -> Record:
     return content
 
 
+def first_bulks(design: Design) -> list[tuple[float, float]]:
+    """Return the bulks that version 1 did not store: all within the fences."""
+    return [Spread(np.sort(u)).fenced for u in design.u]
+
+
 def _from_version_1(content: Record) -> None:
     model, errors = content["model"], content["errors"]
-    model |= {"unit": None, "time": None, "edition": 1}
+    model |= {"unit": None, "time": None, "edition": 1, "bulks": None}
     content["data"] |= {"dropped": [], "left_out": pack_value({})}
     if model["formula"] is not None and (parsed := parse(model["formula"])).every_level:
         # A "0 +" within vc() meant nothing, and the formula is written without it.

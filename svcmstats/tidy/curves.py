@@ -58,7 +58,14 @@ def curves(
         if beyond.any():
             outside.add(index.format_range(0, 1))
         points = np.where(beyond, np.nan, points.clip(0, 1))
-        known = state.problem.support.known(curve, points) & ~np.isnan(points)
+        known = state.problem.support.known(curve, points)
+        if unknown := np.count_nonzero(~known & ~np.isnan(points)):
+            warn(
+                f"{label} is NaN at {unknown} of {len(points)} points, where the data "
+                "do not identify it.",
+                SparseDataWarning,
+            )
+        known &= ~np.isnan(points)
         values = np.full((4, len(points)), np.nan)
         if known.any():
             found = curve_band(state.sandwich, curve, points[known], deriv, whole)

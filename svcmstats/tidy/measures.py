@@ -8,9 +8,15 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
-from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.exceptions import OptionError, SparseDataWarning, check_choice, warn
 from svcmstats.fitting.state import Fitted
-from svcmstats.layers.families import FIXED_SCALE, has_fixed_scale, null_means
+from svcmstats.layers.families import (
+    FIXED_SCALE,
+    count_likelihood,
+    has_fixed_scale,
+    implied_counts,
+    null_means,
+)
 
 
 def by_row(state: Fitted, values: Callable[[], Floats]) -> pd.Series:
@@ -26,6 +32,13 @@ def fixed_effects(state: Fitted, factor: str | None = None) -> pd.Series:
     if not names:
         raise OptionError("The model has no fixed effects. Build it with absorb=.")
     name = names[0] if factor is None else check_choice("factor", factor, names)
+    absorber = state.problem.absorber
+    if absorber and not absorber.is_connected:
+        warn(
+            f"The levels of {' and '.join(names)} fall into sets that no row links. "
+            "Effects can be compared only within a set.",
+            SparseDataWarning,
+        )
     position = names.index(name)
     labels = state.problem.source.absorbed[position].labels
     return pd.Series(state.effects[position], labels, name="effect", copy=True)
@@ -185,7 +198,11 @@ class Measures:
 
     @cached_property
     def llf(self) -> float:
-        """The log likelihood: the family's, or for least squares the Gaussian one."""
+        """The log likelihood: the family's, or for least squares the Gaussian one.
+
+        Weights are relative, unless the response is a share of that many trials, or a
+        Poisson rate over that exposure. The likelihood is then that of the counts.
+        """
         rows = self._state.problem.rows
         if self.family is not None:
             relative = self._weights / rows.mean_weight
@@ -193,6 +210,9 @@ class Measures:
             if self._state.problem.outcome.family in FIXED_SCALE:
                 scale = 1.0
             y, mean = self._design.y, self._state.fitted_values
+            outcome = self._state.problem.outcome
+            if (counts := implied_counts(outcome, self._design)) is not None:
+                return count_likelihood(outcome, counts, self._weights, mean)
             return float(self.family.loglike(y, mean, relative, scale=scale))
         if not self._is_least_squares:
             return np.nan

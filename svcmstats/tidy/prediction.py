@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from svcmstats._types import Bools, Floats
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.design import NewRows
 from svcmstats.exceptions import (
     ExtrapolationWarning,
@@ -51,7 +51,9 @@ class Targets:
     shift: Floats
 
     @classmethod
-    def from_rows(cls, state: Fitted, new: NewRows, shift: Floats) -> Targets:
+    def from_rows(
+        cls, state: Fitted, new: NewRows, shift: Floats, bridge: bool
+    ) -> Targets:
         """Hold indices at their edges, and set aside rows that have no prediction."""
         regressors = state.problem.rows.scaling.standardise(np.vstack([new.x, new.z]))
         at = new.u if len(new.u) else np.zeros((1, regressors.shape[1]))
@@ -67,7 +69,8 @@ class Targets:
                 ExtrapolationWarning,
             )
         at = at.clip(0, 1)
-        unknown = state.support.unknown(at, regressors[: len(new.x)]) & usable
+        unknown = state.support.unknown(at, regressors[: len(new.x)], bridge=bridge)
+        unknown &= usable
         if unknown.any():
             warn(
                 f"{unknown.sum()} of {len(usable)} rows need a curve where the data do "
@@ -135,14 +138,21 @@ class Prediction:
 
 
 def predict(
-    state: Fitted, link: Any, new_data: Args, named: Named, offset: Any, effects: bool
+    state: Fitted,
+    link: Any,
+    new_data: Args,
+    named: Named,
+    offset: Any,
+    effects: bool,
+    *,
+    bridge: bool = False,
 ) -> pd.Series:
-    """Predict for new rows or, given none, for the sample's own."""
+    """Predict for new rows or the sample's own; `bridge` interpolates across gaps."""
     if not new_data and not named and offset is None and effects:
         return by_row(
             state, lambda: state.predictor if link is None else state.fitted_values
         )
-    targets, _ = _targets(state, new_data, named, offset, effects)
+    targets, _ = _targets(state, new_data, named, offset, effects, bridge)
     scaling = state.fit.rows.scaling
     values = measure.predict(state.fit, targets.at, targets.regressors)
     values = values * scaling.scale[-1] + scaling.centre[-1] + targets.shift
@@ -171,7 +181,12 @@ def link_to_undo(state: Fitted, which: str) -> Any:
 
 
 def _targets(
-    state: Fitted, new_data: Args, named: Named, offset: Any, effects: bool
+    state: Fitted,
+    new_data: Args,
+    named: Named,
+    offset: Any,
+    effects: bool,
+    bridge: bool = False,
 ) -> tuple[Targets, Floats]:
     """Code the rows; also give their effects' variance, relative to one error's."""
     design, source, is_new = state.design, state.problem.source, new_data or named
@@ -202,4 +217,22 @@ def _targets(
             shift[complete] += values[own]
             sizes = np.bincount(factor.codes, weights)
             shares[complete] += 1 / sizes[own] - 1 / sizes.sum()
-    return Targets.from_rows(state, rows, shift), shares
+        if is_new and len(codes) > 1:
+            shift[np.flatnonzero(complete)[_unlinked(state, codes)]] = np.nan
+    return Targets.from_rows(state, rows, shift, bridge), shares
+
+
+def _unlinked(state: Fitted, codes: list[Ints]) -> Bools:
+    """Mark, with a warning, the rows whose effects have no identified sum."""
+    layers = state.problem.layers
+    assert layers.absorber is not None
+    ordered = [codes[layers.factors.index(each)] for each in layers.absorber.factors]
+    if (unlinked := ~layers.absorber.are_linked(ordered)).any():
+        names = " and ".join(each.name for each in layers.factors)
+        warn(
+            f"{unlinked.sum()} of {len(unlinked)} rows combine levels of {names} that "
+            "no fitted rows link, so the sum of their effects is not identified. Their "
+            "predictions are NaN.",
+            SparseDataWarning,
+        )
+    return unlinked

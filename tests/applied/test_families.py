@@ -214,3 +214,19 @@ def test_a_simultaneous_marginal_band_does_not_depend_on_the_points(data):
     assert one.upper[0] > res.marginal_effects("z", 0.9).upper[0]
     with pytest.raises(OptionError, match="no marginal effect"):
         res.marginal_effects("Intercept")
+
+
+@pytest.mark.parametrize("family", ["logit", "poisson"])
+def test_weights_that_count_trials_or_exposure_give_the_counts_likelihood(family):
+    rng = np.random.default_rng(0)
+    x, size = rng.normal(size=200), rng.integers(5, 200, 200)
+    events = rng.binomial(size, 1 / (1 + np.exp(1 - 0.3 * x)))
+    data = {"share": events / size, "x": x, "size": size}
+    found = svcm.from_formula("share ~ x", data, family=family, weights="size").fit()
+    if family == "logit":
+        counts = np.c_[events, size - events]
+        expected = sm.GLM(counts, sm.add_constant(x), sm.families.Binomial()).fit()
+    else:
+        poisson = sm.families.Poisson()
+        expected = sm.GLM(events, sm.add_constant(x), poisson, exposure=size).fit()
+    assert_allclose([found.llf, found.aic], [expected.llf, expected.aic])
