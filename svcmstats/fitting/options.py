@@ -157,10 +157,17 @@ def read_knots(knots: Any, design: Design, rows: Rows) -> list[Floats] | None:
         raise OptionError(
             f"The keys of knots must be the indices, {names}, or the curves, {keys}."
         )
-    return [
+    placed = [
         _place_knots(knots[key], design.indices[index], rows.spreads[index])
         for key, index in zip(keys, rows.index_of, strict=True)
     ]
+    if (total := sum(map(len, placed))) > MOST_KNOTS_IN_ALL:
+        raise OptionError(
+            f"The {len(placed)} curves would have {total:,} knots in all, and the "
+            f"limit is {MOST_KNOTS_IN_ALL:,}. Use at most "
+            f"{MOST_KNOTS_IN_ALL // len(placed)} for each, or leave out knots."
+        )
+    return placed
 
 
 def _place_knots(given: Any, index: Index, spread: Spread) -> Floats:

@@ -76,7 +76,7 @@ class Panel:
             grid = np.union1d(default_grid(state.fit, self.position), np.ravel(gaps))
             blank = np.any([(grid > low) & (grid < high) for low, high in gaps], axis=0)
             at = axis.index.from_unit(grid)
-        table = curves(state, self.curve.label, at, **options)
+        table = curves(state, self.curve.label, at, quiet=True, **options)
         if blank is not None:
             table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
         return table.assign(x=axis.place(table["at"])).sort_values("x")

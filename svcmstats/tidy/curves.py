@@ -38,8 +38,9 @@ def curves(
     alpha: float = 0.05,
     band: str = "pointwise",
     deriv: int = 0,
+    quiet: bool = False,
 ) -> pd.DataFrame:
-    """Tabulate curves with their bands, a row for each point."""
+    """Tabulate curves with their bands; plots mark what is unknown, so are `quiet`."""
     check_alpha(alpha)
     whole = check_choice("band", band, ("pointwise", "simultaneous")) != "pointwise"
     check_count("deriv", deriv, 0, 1)
@@ -59,7 +60,7 @@ def curves(
             outside.add(index.format_range(0, 1))
         points = np.where(beyond, np.nan, points.clip(0, 1))
         known = state.problem.support.known(curve, points)
-        if unknown := np.count_nonzero(~known & ~np.isnan(points)):
+        if not quiet and (unknown := np.count_nonzero(~known & ~np.isnan(points))):
             warn(
                 f"{label} is NaN at {unknown} of {len(points)} points, where the data "
                 "do not identify it.",

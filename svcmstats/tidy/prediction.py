@@ -225,6 +225,7 @@ def _targets(
 def _unlinked(state: Fitted, codes: list[Ints]) -> Bools:
     """Mark, with a warning, the rows whose effects have no identified sum."""
     layers = state.problem.layers
+    assert layers is not None
     assert layers.absorber is not None
     ordered = [codes[layers.factors.index(each)] for each in layers.absorber.factors]
     if (unlinked := ~layers.absorber.are_linked(ordered)).any():

@@ -229,4 +229,4 @@ def test_weights_that_count_trials_or_exposure_give_the_counts_likelihood(family
     else:
         poisson = sm.families.Poisson()
         expected = sm.GLM(events, sm.add_constant(x), poisson, exposure=size).fit()
-    assert_allclose([found.llf, found.aic], [expected.llf, expected.aic])
+    assert_close([found.llf, found.aic], [expected.llf, expected.aic])

@@ -77,7 +77,8 @@ def test_log_normal_index(kind):
 def test_a_mass_point_is_no_outlier(kind):
     u = np.random.default_rng(1).random(400)
     results = fit(kind, sample(n=400, u=np.where(u < 0.3, -1, u)))
-    assert results.curves()["at"].min() == -1
+    with pytest.warns(SparseDataWarning):
+        assert results.curves()["at"].min() == -1
     assert_near_truth(kind, results, [-1, 0.5, 0.8])
 
 
@@ -87,7 +88,10 @@ def test_a_gap_is_flagged(kind):
     results = fit(kind, sample(kind, 300, u=np.where(u > 0.2, u + 0.6, u)))
     assert_near_truth(kind, results, [0.05, 0.15, 0.85, 0.95])
     assert re.search(r"No rows have u from 0.(19|2)\d* to 0.8", text(results))
-    assert np.isfinite(results.curves().estimate).all()
+    with pytest.warns(SparseDataWarning, match="do not identify"):
+        curve = results.curves().set_index("at").estimate
+    assert curve[0.22:0.78].isna().all()
+    assert curve[:0.2].notna().all()
 
 
 @every_kind
@@ -123,7 +127,8 @@ def test_a_dummy_that_is_off_over_half_the_index(kind):
     with pytest.warns(SparseDataWarning, match=r"vc\(d, u\).* u from 0.00.* to 0.[45]"):
         results = fit(kind, data, "y ~ vc(x + d, u) + z")
     assert_near_truth(kind, results, AT)
-    assert results.curves("d", at=[0.1, 0.4]).estimate.isna().all()
+    with pytest.warns(SparseDataWarning, match="do not identify"):
+        assert results.curves("d", at=[0.1, 0.4]).estimate.isna().all()
     assert_near_truth(kind, results, [0.7, 0.8], "d", 0)
     assert "nan" not in text(results).replace("NaN there", "").lower()
     assert "d" not in build(kind, data, "y ~ vc(x + d, u) + z").select().varying

@@ -128,10 +128,10 @@ def test_the_fitted_frame_can_be_predicted_without_its_dropped_levels(
 
 @pytest.mark.parametrize("n_factors", [2, 3])
 def test_separated_zeros_are_those_of_a_linear_programme(n_factors):
-    n, jointly = 40, 0
+    n, jointly = 12 * n_factors, 0
     for seed in range(60):
         rng = np.random.default_rng(seed)
-        codes, counts = rng.integers(5, size=(n_factors, n)), 1 * (rng.random(n) < 0.3)
+        codes, counts = rng.integers(5, size=(n_factors, n)), 1 * (rng.random(n) < 0.25)
         # Twice over, so that no row is alone.
         factors = [Factor("", np.tile(each, 2), 5) for each in codes]
         found = find_fitted_exactly(factors, np.tile(counts, 2))

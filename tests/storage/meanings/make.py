@@ -24,7 +24,7 @@ CASES = {
     "held_square": ("y ~ vc(1 + x, year) + I(year ** 2)", {}, {}),
     "stray_marker": (BASE + "digits", {}, {}),
     "label_variants": (BASE + "typed", {"absorb": "blank"}, {}),
-    "absorbed_response": ("size ~ vc(x, u)", {"absorb": "firm"}, {"lam": 1.0}),
+    "absorbed_response": ("size ~ vc(x, u)", {"absorb": "firm"}, {"bw": 0.3}),
     "separated": ("count ~ x", {"absorb": "firm + wave", "family": "poisson"}, {}),
     "second_mode": ("y ~ vc(1 + x, modes)", {}, {"method": "local_linear"}),
     "numeric_time": ("y ~ vc(1 + x, t)", {}, {}),
