@@ -33,7 +33,7 @@ def test_fit_equals_equation_4(index, weighted, ends):
     assert_close(res.resid, dense.resid)
     assert_close(res.leverage, np.diag(dense.hat))
     at = np.linspace(data.u.min(), data.u.max(), 17)
-    at = at[[np.abs(data.u - point).min() < 0.005 or shape != "gapped" for point in at]]
+    at = at[[np.abs(data.u - point).min() < 0.005 or index != "gapped" for point in at]]
     for position, name in enumerate(["Intercept", "x"]):
         curve, (estimate, se) = res.curves(name, at), dense.curve(position, at)
         assert_close(curve.estimate, estimate)
