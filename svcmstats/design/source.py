@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cache, cached_property
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -38,7 +39,7 @@ from svcmstats.design.grouping import code_factor, date_level
 from svcmstats.design.held import check_not_held
 from svcmstats.design.identification import check_rank, check_row_count
 from svcmstats.design.labels import check_dropped_labels
-from svcmstats.design.lags import Timeline, time_among
+from svcmstats.design.lags import Timeline, same_values, time_among
 from svcmstats.design.left_out import Cells, find_left_out, mark_left_out
 from svcmstats.design.partition import repartition
 from svcmstats.design.row_order import check_in_time_order, check_within_units
@@ -86,6 +87,8 @@ class Source:
         The absorbed factors, endogenous terms, instruments, offset, unit and time.
     absorbed : tuple of Absorbed
         How each of ``design.absorbed`` was coded.
+    weights_name : str or None
+        The column that the weights came from.
     known_left_out : dict
         What `left_out` cannot find, since the dropped rows were not stored.
     """
@@ -106,6 +109,7 @@ class Source:
         self._formula, self.table, keywords = formula, table, dict(keywords)
         self.edition: int = keywords.pop("edition", EDITION)
         self.known_left_out: Cells = {}
+        self.weights_name = _name_weights(weights, table)
         self.extras = Extras.read(table, **keywords)
         self.extra_expressions = self.extras.resolve(table, namespace)
         self.missing = check_choice("missing", missing, ("drop", "raise"))
@@ -222,6 +226,15 @@ class Source:
         if results:
             values[complete] = extras.offset_values(results)
         return values
+
+    def encode_weights(self, weights: Any, *new_data: Any, **named: Any) -> Floats:
+        """Return new rows' `weights`, or else the model's own; NaN if they have none."""
+        table = self._new_table(*new_data, **named)
+        if weights is None and self.weights_name in table.names:
+            weights = self.weights_name
+        if weights is None or isinstance(weights, Real):
+            weights = np.full(len(table), np.nan if weights is None else weights)
+        return np.asarray(read_weights(weights, Sample(table, "drop")), dtype=float)
 
     def with_factors(
         self, specs: Sequence[Any], *, time: bool = False
@@ -610,6 +623,16 @@ def _read_response(name: str, values: Any) -> Any:
         f"{name} holds two classes, but the response must be numbers. Say which "
         f"counts as 1, as in I({name} == {classes[1]!r})."
     )
+
+
+def _name_weights(spec: Any, table: Table) -> str | None:
+    """Name the column of weights, also if it was given as ``data.w``."""
+    if isinstance(spec, str):
+        return spec
+    name = getattr(spec, "name", None)
+    if not isinstance(name, str) or name not in table or not len(table):
+        return None
+    return name if same_values(as_column(spec), table[name]) else None
 
 
 def read_weights(spec: Any, rows: Sample) -> Floats:

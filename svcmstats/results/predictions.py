@@ -43,8 +43,9 @@ class Predictions:
         Returns
         -------
         pandas.Series
-            NaN for a row with a missing value. Outside the index's range, coefficients
-            are held at the nearest edge.
+            NaN for a row with a missing value, and with a warning for one that the data
+            do not identify. Outside the index's range, coefficients are held at the
+            nearest edge.
         """
         link = link_to_undo(self._state, which)
         if new_data and is_dask(new_data[0]):
@@ -60,15 +61,25 @@ class Predictions:
         offset: Any = None,
         effects: bool = True,
         which: str = "mean",
+        weights: Any = None,
         **named: Any,
     ) -> Prediction:
-        """Predict with standard errors and intervals; the arguments are `predict`'s.
+        """Predict with standard errors and intervals.
 
         A fixed effect adds the variance of a mean of its level's rows, taken as
         independent.
+
+        Parameters
+        ----------
+        *new_data, offset, effects, which, **named
+            As in `predict`.
+        weights : float, str, Series or array_like, optional
+            The new rows' weights, for the interval of a new observation. The default is
+            the model's own column of weights. Where the rows lack it, the interval is
+            for a weight drawn from the fitted rows'.
         """
         link = link_to_undo(self._state, which)
-        return with_errors(self._state, link, new_data, named, offset, effects)
+        return with_errors(self._state, link, new_data, named, offset, effects, weights)
 
     def fixed_effects(self, factor: str | None = None) -> pd.Series:
         """Return the effects of one absorbed factor, by level.

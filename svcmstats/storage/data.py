@@ -62,6 +62,7 @@ def describe_model(source: Source) -> Record:
         model[keyword] = [term.name for term in getattr(source.extras, keyword)]
     for keyword in ("offset", "unit", "time"):
         model[keyword] = getattr(source.extras, keyword)
+    model["weights"] = source.weights_name
     return model | {"missing": source.missing, "edition": source.edition}
 
 
@@ -123,6 +124,7 @@ def rebuild_source(model: Record, data: Record) -> Source:
         )
     if used is not None:  # rows may have gone for a column that is not stored
         source = source.on_rows(used)
+    source.weights_name = model["weights"]
     source.known_left_out = unpack_value(data["left_out"])
     source.design = replace(
         source.design,

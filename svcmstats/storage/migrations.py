@@ -24,7 +24,7 @@ def first_bulks(design: Design) -> list[tuple[float, float]]:
 
 def _from_version_1(content: Record) -> None:
     model, errors = content["model"], content["errors"]
-    model |= {"unit": None, "time": None, "edition": 1, "bulks": None}
+    model |= dict.fromkeys(["unit", "time", "weights", "bulks"]) | {"edition": 1}
     content["data"] |= {"dropped": [], "left_out": pack_value({})}
     if model["formula"] is not None and (parsed := parse(model["formula"])).every_level:
         # A "0 +" within vc() meant nothing, and the formula is written without it.

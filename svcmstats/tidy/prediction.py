@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,11 @@ from svcmstats.fitting.state import Fitted
 from svcmstats.inference import effects as measure
 from svcmstats.inference.intervals import Intervals
 from svcmstats.tidy.measures import by_row
+from svcmstats.tidy.observations import (
+    effects_variance,
+    error_variance,
+    relative_variances,
+)
 
 # Rounding may put the sample's own extremes this far outside the unit interval.
 EDGE_SLACK = 1e-9
@@ -98,7 +105,11 @@ class Prediction:
     """
 
     def __init__(
-        self, targets: Targets, effects: Intervals, noise: float | None, link: Any
+        self,
+        targets: Targets,
+        effects: Intervals,
+        noise: Callable[[], Floats] | None,
+        link: Any,
     ):
         self._targets, self._effects = targets, effects
         self._noise, self._link = noise, link
@@ -115,7 +126,7 @@ class Prediction:
                 "obs=True needs a least-squares model. For the range of a new "
                 "observation, fit a low and a high quantile."
             )
-        error = obs * np.sqrt(self._noise or 0.0)
+        error = np.sqrt(self._noise()) if obs and self._noise else 0.0
         limits = np.array(self._effects.shifted(0.0, error).limits(alpha))
         if self._link is not None:
             with np.errstate(over="ignore"):  # such a limit is rightly infinite
@@ -126,7 +137,7 @@ class Prediction:
         """Return the means, their errors and their intervals.
 
         Least squares adds an interval for a new observation, which takes its error to
-        be normal, with the sample's variance.
+        be normal, with the variance that its weight and the working model give it.
         """
         names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
         parts = [self.predicted_mean, self.se_mean, self.conf_int(False, alpha)]
@@ -160,18 +171,40 @@ def predict(
 
 
 def with_errors(
-    state: Fitted, link: Any, new_data: Args, named: Named, offset: Any, effects: bool
+    state: Fitted,
+    link: Any,
+    new_data: Args,
+    named: Named,
+    offset: Any,
+    effects: bool,
+    weights: Any = None,
 ) -> Prediction:
     """Predict as `predict` does, with standard errors."""
+    linear, is_new = state.problem.outcome.is_linear, new_data or named
+    if weights is not None and not (linear and is_new and state.design.is_weighted):
+        raise OptionError(
+            "weights applies only to new rows of a least-squares model with weights."
+        )
     targets, shares = _targets(state, new_data, named, offset, effects)
     found = measure.prediction(state.sandwich, targets.at, targets.regressors)
-    noise = (
-        state.fit.error_variance if state.problem.gls else state.fit.scale
-    ) * state.fit.rows.scaling.scale[-1] ** 2
-    spread = np.sqrt(noise * shares[targets.usable])
+    spread = np.sqrt(error_variance(state) * shares[targets.usable])
     found = found.shifted(targets.shift, spread)
-    linear = state.problem.outcome.is_linear
-    return Prediction(targets, found, noise if linear else None, link)
+    if not linear:
+        return Prediction(targets, found, None, link)
+    given = np.ones(len(shares))
+    if state.design.is_weighted and is_new:
+        given = state.problem.source.encode_weights(weights, *new_data, **named)
+    elif state.design.is_weighted:
+        given = np.asarray(state.design.weights)
+    noise = partial(_noise, state, targets, given[targets.usable], effects)
+    return Prediction(targets, found, noise, link)
+
+
+def _noise(state: Fitted, targets: Targets, weights: Floats, effects: bool) -> Floats:
+    relative = relative_variances(state, targets.at, targets.regressors, weights)
+    return error_variance(state) * relative + (
+        0 if effects else effects_variance(state)
+    )
 
 
 def link_to_undo(state: Fitted, which: str) -> Any:
