@@ -28,7 +28,8 @@ def with_instruments(
     results: Mapping[str, Evaluated],
 ) -> Design:
     """Mark the design's endogenous terms, and add the excluded instruments."""
-    endogenous = endogenous_terms(terms, extras, expressions)
+    find = endogenous_terms if design.edition > 1 else _named_terms
+    endogenous = find(terms, extras, expressions)
     exogenous = [term for term in terms if term.name not in endogenous]
     whole = Formula("", "", (*exogenous, *extras.instruments), {})
     values, levels = code_factors(whole, expressions, results)
@@ -98,6 +99,22 @@ def endogenous_terms(
                 f"{term.name} is in the model, where it is its own instrument. "
                 "List in instruments only what the model leaves out."
             )
+    return tuple(dict.fromkeys(found))
+
+
+def _named_terms(
+    terms: Sequence[Term], extras: Extras, expressions: Mapping[str, Expression]
+) -> tuple[str, ...]:
+    """Apply the first edition's rule: a term must hold the named one, or its column."""
+
+    def parts(term: Term) -> set[Hashable]:
+        own = [expressions[code] for code in term.factors]
+        columns = (c for e in own if not e.takes_missing for c in e.columns.values())
+        return {*term.factors, *columns}
+
+    found = (
+        t.name for n in extras.endogenous for t in terms if parts(t) >= {*n.factors}
+    )
     return tuple(dict.fromkeys(found))
 
 

@@ -4,60 +4,48 @@ from __future__ import annotations
 
 import sys
 from collections import ChainMap
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
-from functools import cache, cached_property
-from numbers import Real
-from typing import Any, TypeVar
+from functools import cache
+from typing import Any
 
 import numpy as np
 
-from svcmstats._types import Bools, Floats, Ints
+from svcmstats._types import Bools, Floats
 from svcmstats.design.across import learn_parts
 from svcmstats.design.advice import as_numbers
-from svcmstats.design.calendar import find_positions, is_series
 from svcmstats.design.coding import check_size
 from svcmstats.design.columns import (
-    as_column,
-    check_finite,
-    count,
     factorise,
-    normalise,
 )
-from svcmstats.design.design import EDITION, Design, Factor, NewRows
+from svcmstats.design.design import EDITION, Design, Factor
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.endogenous import with_instruments
-from svcmstats.design.expression import Evaluated, Expression, Part
+from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.extras import (
-    GIVEN_OFFSET,
     Absorbed,
     Extras,
 )
 from svcmstats.design.formula import Formula, parse
-from svcmstats.design.grouping import code_factor, date_level
+from svcmstats.design.grouping import code_factor
 from svcmstats.design.held import check_not_held
 from svcmstats.design.identification import check_rank, check_row_count
 from svcmstats.design.labels import check_dropped_labels
-from svcmstats.design.lags import Timeline, same_values, time_among
-from svcmstats.design.left_out import Cells, find_left_out, mark_left_out
+from svcmstats.design.lags import Timeline, time_among
+from svcmstats.design.new_rows import NewRowCoder
 from svcmstats.design.partition import repartition
 from svcmstats.design.row_order import check_in_time_order, check_within_units
-from svcmstats.design.sample import Sample, evaluate_rows
+from svcmstats.design.sample import Sample
 from svcmstats.design.separation import find_fitted_exactly
 from svcmstats.design.table import Table
+from svcmstats.design.time_order import TimeOrder
+from svcmstats.design.weights import name_weights, read_weights
 from svcmstats.exceptions import (
     DataError,
     FormulaError,
-    OptionError,
-    SparseDataWarning,
     check_choice,
-    warn,
 )
-
-T = TypeVar("T")
-
-ROW_LABELS = "the row labels"
 
 
 def caller_namespace(depth: int = 1) -> Mapping[str, Any]:
@@ -72,29 +60,13 @@ def caller_namespace(depth: int = 1) -> Mapping[str, Any]:
     return ChainMap(frame.f_locals, frame.f_globals)
 
 
-class Source:
+class Source(NewRowCoder, TimeOrder):
     """A checked design, and what it was made from.
 
     Build one as a `FormulaSource` or an `ArraySource`. It never changes, does not
     follow later changes to the user's data, and can be pickled.
-
-    Attributes
-    ----------
-    design : Design
-    encoder : Encoder
-        Plain data that suffice to code new rows.
-    extras : Extras
-        The absorbed factors, endogenous terms, instruments, offset, unit and time.
-    absorbed : tuple of Absorbed
-        How each of ``design.absorbed`` was coded.
-    weights_name : str or None
-        The column that the weights came from.
-    known_left_out : dict
-        What `left_out` cannot find, since the dropped rows were not stored.
     """
 
-    design: Design
-    encoder: Encoder
     _drops_zeros = False
 
     def __init__(
@@ -108,8 +80,8 @@ class Source:
     ) -> None:
         self._formula, self.table, keywords = formula, table, dict(keywords)
         self.edition: int = keywords.pop("edition", EDITION)
-        self.known_left_out: Cells = {}
-        self.weights_name = _name_weights(weights, table)
+        self.known_left_out = {}
+        self.weights_name = name_weights(weights, table)
         self.extras = Extras.read(table, **keywords)
         self.extra_expressions = self.extras.resolve(table, namespace)
         self.missing = check_choice("missing", missing, ("drop", "raise"))
@@ -135,106 +107,9 @@ class Source:
         return source
 
     @property
-    def expressions(self) -> dict[str, Expression]:
-        """All the expressions that the model evaluates, by their code."""
-        own = {self.response.code: self.response} | self.encoder.expressions
-        return own | {c: e for c, e in self.extra_expressions.items() if c not in own}
-
-    @property
     def formula(self) -> str | None:
         """The model's formula; None if it was built from arrays."""
         return self._formula.text or None
-
-    def encode(self, *new_data: Any, **named: Any) -> NewRows:
-        """Code rows to predict, given as the model's own data were.
-
-        A `FormulaSource` takes ``new_data``, which needs no response. An
-        `ArraySource` takes ``exog_varying, index, exog=None``.
-        """
-        table = self._new_table(*new_data, **named)
-        terms = [(code,) for code in self.encoder.levels]
-        return self._skipping(
-            table, terms, lambda keep: self.encoder.encode(table, keep)
-        )
-
-    def encode_absorbed(self, *new_data: Any, **named: Any) -> tuple[list[Ints], Bools]:
-        """Return the absorbed levels of new rows, and which rows have them all."""
-        table, terms = self._new_table(*new_data, **named), self.extras.absorb
-        used = [
-            self.extra_expressions[c] for c in {c for t in terms for c in t.factors}
-        ]
-
-        def code(keep: Bools | None) -> tuple[list[Ints], Bools]:
-            results, complete = evaluate_rows(table, used, keep)
-            return [each.code(results) for each in self.absorbed if results], complete
-
-        try:
-            return self._skipping(table, [term.factors for term in terms], code)
-        except DataError as error:
-            hint = "To predict at the average fixed effect, pass effects=False."
-            raise DataError(f"{error} {hint}") from None
-
-    @cached_property
-    def left_out(self) -> Cells:
-        """The levels of factors and absorbed terms that only dropped rows had."""
-        known, found = self.known_left_out, {}
-        if self.keep is not None:
-            terms = [term.factors for term in self.extras.absorb]
-            terms += [(code,) for code in self.encoder.levels]
-            found = find_left_out(self.table, self.keep, terms, self.expressions)
-        return {
-            codes: list(dict.fromkeys([*known.get(codes, []), *found.get(codes, [])]))
-            for codes in known | found
-        }
-
-    def _skipping(
-        self, table: Table, terms: Sequence[tuple[str, ...]], code: Callable[[Any], T]
-    ) -> T:
-        """Code new rows, passing over any whose level of `terms` was left out."""
-        try:
-            return code(None)
-        except DataError:
-            cells = {
-                codes: own for codes, own in self.left_out.items() if codes in terms
-            }
-            if not (skipped := mark_left_out(table, cells, self.expressions)).any():
-                raise
-        coded = code(~skipped)
-        warn(
-            f"{skipped.sum()} of {len(table)} rows have a level of "
-            f"{' or '.join(map(':'.join, cells))} whose rows were all dropped from the "
-            "fit. Their predictions are NaN.",
-            SparseDataWarning,
-        )
-        return coded
-
-    def encode_offset(self, offset: Any, *new_data: Any, **named: Any) -> Floats:
-        """Return the offset of new rows: `offset` if given, or else the model's own."""
-        table, code = self._new_table(*new_data, **named), self.extras.offset
-        if offset is None and code in (None, GIVEN_OFFSET):
-            raise OptionError(
-                "The model's offset was given as values, so new rows need theirs. "
-                "Pass offset=, which may be 0."
-            )
-        if offset is not None:
-            extras = Extras.read(table, offset)
-            expressions = extras.resolve(table, {})
-        else:
-            extras, expressions = self.extras, self.extra_expressions
-        results, complete = evaluate_rows(table, [expressions[str(extras.offset)]])
-        values = np.full(len(table), np.nan)
-        if results:
-            values[complete] = extras.offset_values(results)
-        return values
-
-    def encode_weights(self, weights: Any, *new_data: Any, **named: Any) -> Floats:
-        """Return new rows' `weights`, or else the model's own; NaN if they have none."""
-        table = self._new_table(*new_data, **named)
-        if weights is None and self.weights_name in table.names:
-            weights = self.weights_name
-        if weights is None or isinstance(weights, Real):
-            weights = np.full(len(table), np.nan if weights is None else weights)
-        return np.asarray(read_weights(weights, Sample(table, "drop")), dtype=float)
 
     def with_factors(
         self, specs: Sequence[Any], *, time: bool = False
@@ -274,68 +149,6 @@ class Source:
         rows = Sample(self.table, "drop", self.keep)
         rows.drop(~used, "the stored fit has no row")
         return self if rows.keep is self.keep else copy(self)._rebuild(rows)
-
-    @cached_property
-    def time_order(self) -> Factor | None:
-        """The rows' times, from the surest sign of them; None if there is none."""
-        if (dates := self._dates()) is not None:
-            return dates
-        for position in range(len(self.design.indices)):
-            if self._is_series(position):
-                times = self._index_times(position)
-                # Shifts say that the rows are in order, so a shuffled index is a rank.
-                if not self._shifts or len(np.unique(np.diff(times.codes))) == 1:
-                    return times
-        if not self._shifts:
-            return None
-        rows = (
-            np.arange(self.design.nobs) if self.keep is None else self.keep.nonzero()[0]
-        )
-        positions = rows - rows[0] if np.ptp(rows) >= len(rows) else None
-        return Factor("", np.arange(len(rows)), len(rows), positions)
-
-    def _dates(self) -> Factor | None:
-        """Return the declared times, or else a date index, or else dates as labels."""
-        if self.design.time is not None:
-            return self.design.time
-        for position, index in enumerate(self.design.indices):
-            if index.kind in ("datetime", "period"):
-                return self._index_times(position)
-        return self._label_times()
-
-    @property
-    def _shifts(self) -> list[Part]:
-        """The parts of expressions that take the order of the rows for time."""
-        parts = (p for each in self.expressions.values() for p in each.parts.values())
-        return [part for part in parts if part.follows_rows]
-
-    def row_order(self) -> Factor:
-        """Code the rows by their order, for want of a `time_order`."""
-        design = self.design
-        if design.unit is not None and design.unit.n_levels > 1:
-            raise OptionError(
-                f"HAC errors need the times of the rows of each {design.unit.name}. "
-                "Pass time= beside unit=, as in time='year'."
-            )
-        return Factor("", np.arange(design.nobs), design.nobs)
-
-    def _index_times(self, position: int) -> Factor:
-        index = self.design.indices[position]
-        levels, codes = np.unique(self.design.u[position], return_inverse=True)
-        times = normalise(as_column(index.from_unit(levels)))
-        return Factor(index.name, codes, len(levels), find_positions(times))
-
-    def _label_times(self) -> Factor | None:
-        labels = self.design.row_labels
-        if (level := date_level(labels)) is None:
-            return None
-        dates = labels.get_level_values(level)
-        name = str(dates.name or ROW_LABELS)
-        return None if dates.hasnans else code_factor(name, dates.array, True)
-
-    def _is_series(self, position: int) -> bool:
-        index, u = self.design.indices[position], self.design.u[position]
-        return is_series(index.low + u * index.span if index.kind == "numeric" else u)
 
     def with_bulks(self, bulks: Sequence[Any]) -> Source:
         """Return the model with this range, on the unit scale, as each index's bulk."""
@@ -395,10 +208,6 @@ class Source:
         if {c.label for c in source.design.curves} - {c.label for c in old.curves}:
             _check_identified(source.design)
         return source
-
-    def _new_table(self, *args: Any, **named: Any) -> Table:
-        """Collect the arguments of `encode`."""
-        return Table(*args, **named)
 
     def _learn_parts(self, expressions: dict[str, Expression]) -> dict[str, Expression]:
         """Work out what looks across rows, in these and in the extra expressions."""
@@ -623,30 +432,3 @@ def _read_response(name: str, values: Any) -> Any:
         f"{name} holds two classes, but the response must be numbers. Say which "
         f"counts as 1, as in I({name} == {classes[1]!r})."
     )
-
-
-def _name_weights(spec: Any, table: Table) -> str | None:
-    """Name the column of weights, also if it was given as ``data.w``."""
-    if isinstance(spec, str):
-        return spec
-    name = getattr(spec, "name", None)
-    if not isinstance(name, str) or name not in table or not len(table):
-        return None
-    return name if same_values(as_column(spec), table[name]) else None
-
-
-def read_weights(spec: Any, rows: Sample) -> Floats:
-    """Return a weight for each row of the table; drop rows whose weight is nothing."""
-    name, values = rows.table.read(spec, "weights", rows.keep)
-    name = name if name == "weights" else f"{name} (the weights)"
-    weights = as_numbers(name, normalise(values), "weights must be numbers")
-    rows.drop_missing(name, weights)
-    used = rows.take(weights)
-    check_finite(name, used)
-    if negative := (used < 0).sum():
-        raise DataError(
-            f"{name} is negative in {count(negative, 'row')}, but weights must be "
-            "zero or positive."
-        )
-    rows.drop(weights == 0, f"{name} is zero")
-    return weights

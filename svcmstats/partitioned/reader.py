@@ -16,8 +16,8 @@ from svcmstats.design.design import Design
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.sample import Sample
-from svcmstats.design.source import read_weights
 from svcmstats.design.table import Table
+from svcmstats.design.weights import read_weights
 
 
 @dataclass(frozen=True)

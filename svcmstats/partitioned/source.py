@@ -16,8 +16,9 @@ from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Expression
 from svcmstats.design.grouping import date_level
 from svcmstats.design.sample import Sample
-from svcmstats.design.source import ROW_LABELS, FormulaSource
+from svcmstats.design.source import FormulaSource
 from svcmstats.design.table import Table
+from svcmstats.design.time_order import ROW_LABELS
 from svcmstats.exceptions import OptionError
 from svcmstats.partitioned.codes import MOST_GROUPS, Codes
 from svcmstats.partitioned.passes import refuse

@@ -24,7 +24,8 @@ def relative_variances(
     """
     problem, rows = state.problem, state.problem.rows
     model = (problem.efficient if problem.gls else problem.working).variance
-    relative, power = np.ones(len(weights)), -1.0
+    relative: Floats = np.ones(len(weights))
+    power = -1.0
     if model is not None:
         relative = model.at(model.terms(at, regressors, None))
         power += model.coefficients[-1] / 2  # the model's term is half the log weight

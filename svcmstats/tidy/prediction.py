@@ -191,7 +191,7 @@ def with_errors(
     found = found.shifted(targets.shift, spread)
     if not linear:
         return Prediction(targets, found, None, link)
-    given = np.ones(len(shares))
+    given: Floats = np.ones(len(shares))
     if state.design.is_weighted and is_new:
         given = state.problem.source.encode_weights(weights, *new_data, **named)
     elif state.design.is_weighted:

@@ -26,6 +26,11 @@ CASES = {
     "label_variants": (BASE + "typed", {"absorb": "blank"}, {}),
     "absorbed_response": ("size ~ vc(x, u)", {"absorb": "firm"}, {"bw": 0.3}),
     "separated": ("count ~ x", {"absorb": "firm + wave", "family": "poisson"}, {}),
+    "exogenous_square": (
+        BASE + "np.exp(z) + I(np.exp(z) ** 2)",
+        {"endogenous": "np.exp(z)", "instruments": "tool"},
+        {},
+    ),
     "second_mode": ("y ~ vc(1 + x, modes)", {}, {"method": "local_linear"}),
     "numeric_time": ("y ~ vc(1 + x, t)", {}, {}),
     "hac_in_row_order": ("y ~ vc(1 + x, t)", {}, {"cov_type": "HAC"}),
@@ -54,6 +59,7 @@ def frame(n=120):
         count=np.where(crossing, 0, 1 + rng.poisson(3, n)),
         modes=np.append(rng.uniform(0, 0.1, n - 11), rng.uniform(0.7, 0.75, 11)),
         t=t,
+        tool=data.z + 0.3 * np.sin(row),
         date=pd.Timestamp("2020") + pd.to_timedelta(t, "D"),
     )
 
