@@ -14,10 +14,8 @@ card = svcm.datasets.card.load()
 card = card.assign(college=card.educ > 12, age=card.educ + card.exper + 6)
 results = svcm.from_formula(FORMULA, card, family="logit").fit()
 print(results.summary(), end="\n\n")
-print(results.marginal_effects("nearc4", at=[24, 29, 34], dummy=True).round(3))
+print(results.marginal_effects("nearc4", at=[24, 29, 34]).round(3))
 
 OUTPUT.mkdir(exist_ok=True)
-figure = results.plot_marginal_effects(
-    dummy=True, labels={"nearc4": "a nearby college"}
-)
+figure = results.plot_marginal_effects(labels={"nearc4": "a nearby college"})
 figure.savefig(OUTPUT / "card_logit.png", dpi=200)

@@ -6,7 +6,6 @@ import pytest
 import svcmstats as svcm
 from svcmstats.core.groups import Groups
 from svcmstats.core.influence import PanelInfluence
-from svcmstats.inference.bands import curve_estimands
 from tests.samples import FORMULA, assert_close, sample
 
 NOBS = 900
@@ -16,7 +15,8 @@ NOBS = 900
 def found(request):
     """Return a curve's influence, and the same as a dense matrix."""
     fit = svcm.from_formula(FORMULA, sample(NOBS)).fit(request.param)._state.fit
-    influence = curve_estimands(fit, 1, np.linspace(0.1, 0.9, 7)).influence
+    slope = np.tile(fit.rows.scaling.transform[1][:, None], 7)
+    influence = fit.estimands(np.linspace(0.1, 0.9, 7)[None], slope).influence
     features = influence.features
     panel = features.panel.astype(int)
     functions = features.basis.evaluate(features.u, panel)

@@ -10,6 +10,7 @@ import numpy as np
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Fit
+from svcmstats.exceptions import OptionError
 from svcmstats.fitting import caveats, dependence
 from svcmstats.fitting.options import FitOptions
 from svcmstats.fitting.problem import Problem, sparing_blas
@@ -31,12 +32,33 @@ def estimate(problem: Problem, options: FitOptions) -> Fitted:
 class Fitted:
     """A problem, the options that it was fitted with, the fit and its covariances."""
 
+    # For a fit that was selected, the problem in which every candidate varies.
+    searched: Problem | None = None
+
     def __init__(self, problem: Problem, options: FitOptions, fit: Fit) -> None:
         self.problem, self.options, self.fit = problem, options, fit
         self.design, self.quantile = problem.design, problem.outcome.quantile
         self.sandwich = problem.sandwich(fit)
         # For pickles: a Dask worker that predicts must not pass over the rows.
         self.support = problem.support
+
+    @property
+    def candidates(self) -> Problem:
+        """The problem before any selection."""
+        return self.searched or self.problem
+
+    @property
+    def unselected(self) -> Fitted:
+        """The fit of `candidates`, whose limits hold whatever was selected."""
+        return self if self.searched is None else self.searched_fit
+
+    @cached_property
+    def searched_fit(self) -> Fitted:
+        """The fit of `searched`, with this one's options if they suit it."""
+        try:
+            return estimate(self.candidates, self.options)
+        except OptionError:  # such as local linear, for candidates on two indices
+            return estimate(self.candidates, FitOptions())
 
     @property
     def family(self) -> Any:

@@ -1,4 +1,4 @@
-"""Single numbers drawn from the fit: constants, averages, contrasts, predictions."""
+"""Single numbers drawn from the fit: constants and predictions."""
 
 from __future__ import annotations
 
@@ -10,11 +10,8 @@ from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Fit
 from svcmstats.core.moments import locate, row_slices
 from svcmstats.core.spread import Spread
-from svcmstats.inference.averages import average_weights, describe
-from svcmstats.inference.bands import curve_estimands
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.intervals import CHUNK, Intervals, Target, measure, shadow_of
-from svcmstats.inference.support import Support
 
 
 def constant_estimands(fit: Fit) -> Estimands:
@@ -24,49 +21,6 @@ def constant_estimands(fit: Fit) -> Estimands:
         np.zeros((len(fit.rows.spreads), len(fit.constants))), scaling.transform[p:].T
     )
     return replace(found, value=found.value + scaling.shift[p:])
-
-
-def weighted_sum(
-    sandwich: Sandwich, curve: int, at: Floats, weights: Floats
-) -> Intervals:
-    """Measure ``weights @ curve(at)``."""
-
-    def make(fit: Fit, debias: bool) -> Estimands:
-        found = curve_estimands(fit, curve, at, debias=debias)
-        found = found.combine(weights[None])
-        # Bayesian intervals hold on average along a curve, but users contrast its
-        # peaks, where the bias is largest.
-        bias = fit.leftover_bias(found) if debias else 0.0
-        return replace(found, value=found.value - bias)
-
-    return measure(sandwich, make)
-
-
-def average(sandwich: Sandwich, support: Support, curves: list[int]) -> list[Intervals]:
-    """Measure the curves' averages over the rows."""
-    fit, rows = sandwich.fit, sandwich.fit.rows
-    grids = [_grid(rows.spreads[rows.index_of[curve]], 60) for curve in curves]
-
-    def spread_on(grid: Floats, curve: int) -> Floats:
-        weights = average_weights(fit, support, curve)
-        below, above = _between(grid, rows.u[rows.index_of[curve]])
-        above *= weights
-        mass = np.zeros(len(grid))
-        mass += np.bincount(below, weights - above, len(grid))
-        mass += np.bincount(below + 1, above, len(grid))
-        return mass
-
-    masses = rows.total(lambda: list(map(spread_on, grids, curves)))
-    # The grid serves for the errors; the estimate itself is averaged exactly.
-    means, measured = describe(fit, support)[0] + fit.user_level, []
-    for curve, grid, mass in zip(curves, grids, masses, strict=True):
-        if not mass.any():
-            measured.append(Intervals(*np.full((6, 1), np.nan)))
-            continue
-        used = mass > 1e-12 * mass.sum()
-        found = weighted_sum(sandwich, curve, grid[used], mass[used] / mass.sum())
-        measured.append(found.shifted(means[curve] - found.estimate))
-    return measured
 
 
 def predict(fit: Fit, at: Floats, regressors: Floats) -> Floats:
@@ -102,7 +56,7 @@ def _direct(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
 
 def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     """Do as `_direct` for many rows, from the coefficients' covariances on a grid."""
-    grid, k = _grid(Spread(np.sort(at[0])), 125), len(regressors)
+    grid, k = index_grid(Spread(np.sort(at[0])), 125), len(regressors)
     fits = sandwich.fit, sandwich.fit.flexible
     values, covs = np.empty((2, len(grid), k)), np.empty((2, len(grid), k, k))
     step = max(CHUNK // k, 1)
@@ -119,7 +73,7 @@ def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     measured = np.zeros((6, at.shape[1]))
     means, variances = measured[0:4:2], measured[1:4:2]
     for part in row_slices(at.shape[1], k * k):
-        (below, above), x = _between(grid, at[0, part]), regressors[:, part].T
+        (below, above), x = between(grid, at[0, part]), regressors[:, part].T
         for point, share in ((below, 1 - above), (below + 1, above)):
             spread = (covs[:, point] @ x[:, :, None])[..., 0]
             variances[:, part] += share * np.einsum("dmi,mi->dm", spread, x)
@@ -133,7 +87,7 @@ def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     return measured
 
 
-def _grid(spread: Spread, count: int) -> Floats:
+def index_grid(spread: Spread, count: int) -> Floats:
     """Return an index's values, or twice `count` points that follow them closely."""
     if len(spread.distinct) <= 2 * count:
         return np.union1d(spread.distinct, [0.0, 1.0])
@@ -141,7 +95,7 @@ def _grid(spread: Spread, count: int) -> Floats:
     return np.union1d(quantiles, np.linspace(*spread.bulk, count))
 
 
-def _between(grid: Floats, u: Floats) -> tuple[np.ndarray, Floats]:
+def between(grid: Floats, u: Floats) -> tuple[np.ndarray, Floats]:
     """Return the grid point below each value, and the share of the one above."""
     below = locate(grid[:-1], u)
     return below, (u - grid[below]) / np.diff(grid)[below]

@@ -169,6 +169,15 @@ def view(lines: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
     They hold the band wherever it has an ordinary width, and as much of the rest of
     it and of `lines` as a little more room allows.
     """
+    if unbounded := np.isinf([lower, upper]).any():
+        # Estimates that the data do not bound may run off too, as a ratio's at a pole.
+        bounded = np.isfinite(lower) & np.isfinite(upper)
+        lower, upper = np.where(bounded, [lower, upper], np.nan)
+        if not bounded.any() and np.isfinite(lines).any():
+            first, third = np.quantile(lines[np.isfinite(lines)], [0.25, 0.75])
+            reach = 3 * max(third - first, abs(first + third) / 4)
+            ends = [np.nanmin(lines)], [np.nanmax(lines)]
+            lower, upper = np.clip(ends, first - reach, third + reach)
     if not np.isfinite(upper - lower).any():
         lower = upper = lines
     widths = upper - lower
@@ -182,8 +191,9 @@ def view(lines: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
     bottom, top = np.nanmin(lower), np.nanmax(upper)
     bottom = bottom if bottom > low - 0.25 * span else low - 0.1 * span
     top = top if top < high + 0.25 * span else high + 0.1 * span
-    bottom = min(bottom, max(np.nanmin(lines), low - 2 * span))
-    top = max(top, min(np.nanmax(lines), high + 2 * span))
+    room = 0.25 * span if unbounded else 2 * span
+    bottom = min(bottom, max(np.nanmin(lines), low - room))
+    top = max(top, min(np.nanmax(lines), high + room))
     return float(bottom), float(top)
 
 

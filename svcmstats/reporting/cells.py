@@ -124,8 +124,9 @@ _NOT_IN_PDFTEX = "ĦħĸĿŀŉŦŧſ"
 
 def latex(text: str) -> str:
     """Escape text for LaTeX, using no package."""
-    if isinstance(text, Number) and math.isfinite(text.value):
+    if isinstance(text, Number) and not math.isnan(text.value):
         text = re.sub(r"e\+?(-?)0*(\d+)", r"{\\times}10^{\1\2}", text)
+        text = text.replace("inf", r"\infty")
         # Stars take no width, so that they leave the numbers in line.
         stars = "*" * text.count("*")
         return f"${text.rstrip('*')}$" + (

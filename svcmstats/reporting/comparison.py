@@ -189,13 +189,15 @@ def plot_quantiles(
         raise OptionError("plot_quantiles needs a model that was built with quantile=.")
     if np.ndim(quantiles) != 1 or not len(quantiles):
         raise OptionError("quantiles must be a list, such as [0.1, 0.5, 0.9].")
-    choose_curves(state.design, terms)
+    choose_curves(state.candidates.design, terms)
     fits = {}
     for outcome in [Outcome.read(None, each) for each in quantiles]:
         fit = state
         if outcome.quantile != state.quantile:
             source, assumed = state.problem.source, state.problem.assumed
             fit = estimate(Problem.checked(source, assumed, outcome), state.options)
+            if state.searched is not None:
+                fit.searched = Problem.checked(state.searched.source, assumed, outcome)
         fits[f"Quantile {outcome.quantile:g}"] = fit
     return Comparison(fits, fits, None, {}, 3, True, {}).plot(terms, **options)
 

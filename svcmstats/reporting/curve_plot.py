@@ -1,6 +1,7 @@
 """The plots of the varying coefficients and of their marginal effects."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
-from svcmstats._types import Bools, Floats, Terms
+from svcmstats._types import Bools, Floats, Ints, Terms
 from svcmstats.core.progress import working
 from svcmstats.design import Design
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting import caveats
-from svcmstats.fitting.options import FitOptions, check_alpha, find_curves
+from svcmstats.fitting.options import FitOptions, check_alpha
 from svcmstats.fitting.state import Fitted
 from svcmstats.fitting.strength import WEAK, weak_stretches
 from svcmstats.inference.bands import default_grid
@@ -22,8 +23,9 @@ from svcmstats.reporting import canvas
 from svcmstats.reporting.canvas import DASHES, MARKERS, Canvas, colour, tint
 from svcmstats.reporting.cells import Labels, readable
 from svcmstats.reporting.index_axis import IndexAxis, Scale
+from svcmstats.tidy import marginal
 from svcmstats.tidy.curves import curves
-from svcmstats.tidy.marginal import choose_columns, leading_curve, marginal_effects
+from svcmstats.tidy.quantities import find_quantities
 
 BANDS = {
     "both": ("simultaneous", "pointwise"),
@@ -57,26 +59,38 @@ class Look(NamedTuple):
 
 
 class Panel:
-    """One curve of a fit, along the axis of its index."""
+    """One curve of a fit, or an expression in curves, along the axis of its index."""
 
-    def __init__(self, state: Fitted, position: int, look: Look) -> None:
-        self.state, self.position, self.look = state, position, look
-        self.curve = state.design.curves[position]
-        self.axis = look.axis(state, self.curve.index)
+    def __init__(self, state: Fitted, name: str, look: Look) -> None:
+        # A selected fit's candidates lie along the indices of the model before it.
+        self.state, self.wide, self.look = state, state.unselected, look
+        (self.asked,) = find_quantities(self.wide.design, name)
+        self.curve = self.wide.design.curves[self.asked.curves[0]]
+        self.axis = look.axis(self.wide, self.curve.index)
 
     def table(self, at: Any = None, **options: Any) -> DataFrame:
-        """Return the curve's tidy table in order, with places on the axis as ``x``.
+        """Return the curve's tidy table in order, with places on the axis as ``x``."""
+        tabulate = partial(curves, self.state, self.asked.label, quiet=True, **options)
+        return self.along(tabulate, at)
+
+    def along(self, tabulate: Callable[[Any], DataFrame], at: Any) -> DataFrame:
+        """Do as `table` for any function of the index.
 
         Unless `at` asks for them, the values inside a gap in the index are left blank.
         """
-        state, axis, blank = self.state, self.axis, None
+        state, axis, blank = self.wide, self.axis, None
+        if isinstance(at, Mapping) and set(at) <= {
+            i.name for i in state.design.indices
+        }:
+            at = at.get(axis.index.name)
         if at is None and axis.discrete:
             at = axis.index.from_unit(axis.spread.distinct)
         elif at is None and (gaps := caveats.gaps(state.problem, self.curve.index)):
-            grid = np.union1d(default_grid(state.fit, self.position), np.ravel(gaps))
+            grid = default_grid(state.fit, self.asked.curves[0])
+            grid = np.union1d(grid, np.ravel(gaps))
             blank = np.any([(grid > low) & (grid < high) for low, high in gaps], axis=0)
             at = axis.index.from_unit(grid)
-        table = curves(state, self.curve.label, at, quiet=True, **options)
+        table = tabulate(at)
         if blank is not None:
             table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
         return table.assign(x=axis.place(table["at"])).sort_values("x")
@@ -84,23 +98,32 @@ class Panel:
     def title(self, deriv: int = 0) -> str:
         """Say in words what the curve is."""
         curve, labels = self.curve, self.look.labels or {}
+        if not self.asked.is_curve:
+            return "Slope of " * deriv + readable(self.asked.label, labels)
         name = readable(curve.regressor, labels)
         title = name if curve.term == "Intercept" else f"Coefficient on {name}"
         title = str(labels.get(curve.label, title + " (centred)" * curve.centred))
         return f"Slope of {title[0].lower()}{title[1:]}" if deriv else title
 
+    def level(self, constants: Mapping[str, float]) -> float:
+        """Return its value where coefficients are constants; NaN if they give none."""
+        design = self.wide.design
+        names = [None if c.centred else c.regressor for c in design.curves]
+        values = [constants.get(str(n), np.nan) for n in (*names, *design.constants)]
+        return float(self.asked.tree.value(dict(enumerate(values))))
+
     def finish(
         self, page: Canvas, ax: Axes, shown: Any, heights: Sequence[float], title: str
     ) -> None:
         """Frame `shown` and `heights`; mark where the data lie, or are silent."""
-        problem, axis = self.state.problem, self.axis
+        problem, axis, own = self.wide.problem, self.axis, self.asked.curves
         canvas.set_view(ax, min(heights), max(heights), self.look.distribution)
         page.set_ylabel(ax, title)
         gaps = [] if axis.discrete else caveats.gaps(problem, self.curve.index)
         page.shade(ax, map(axis.place_unit, gaps), "No data")
-        unknown = problem.support.stretches(self.position)
+        unknown = {each for curve in own for each in problem.support.stretches(curve)}
         page.shade(ax, map(axis.place_unit, unknown), "Not identified", "xxx")
-        weak = weak_stretches(self.state.strengths.get(self.position, []))
+        weak = [s for c in own for s in weak_stretches(self.wide.strengths.get(c, []))]
         spans = (axis.place_unit(_to_neighbours(axis, *each[:2])) for each in weak)
         page.shade(ax, spans, f"Weak instruments (F < {WEAK:g})", "\\\\")
         if self.look.distribution:
@@ -124,18 +147,20 @@ def plot(
 ) -> Figure:
     """Draw each curve in a panel, with its bands."""
     kinds = read_band(band, alpha)
-    panels = [Panel(state, c, look) for c in choose_curves(state.design, terms)]
+    panels = [
+        Panel(state, c, look) for c in choose_curves(state.candidates.design, terms)
+    ]
     # Tables come first, so that a bad option leaves no empty figure open.
     needed, options = kinds or ["pointwise"], {"alpha": alpha, "deriv": deriv}
     tables = [[each.table(at, band=k, **options) for k in needed] for each in panels]
     constants = constant_estimates(state) if constant and not deriv else {}
     page = look.page(len(panels))
     for ax, panel, found in zip(page.axes, panels, tables, strict=True):
-        curve, points = panel.curve, panel.axis.discrete and at is None
-        heights = [*_draw_estimate(page, ax, found, kinds, alpha, points)]
-        if curve.regressor in constants and not curve.centred:
-            heights.append(constants[curve.regressor])
-            line = ax.axhline(heights[-1], color=canvas.ink(), linestyle="--", lw=1)
+        points, level = panel.axis.discrete and at is None, panel.level(constants)
+        heights = [*view(found[0], bool(kinds)), *[level] * bool(np.isfinite(level))]
+        _draw_estimate(page, ax, found, kinds, alpha, points, heights)
+        if np.isfinite(level):
+            line = ax.axhline(level, color=canvas.ink(), linestyle="--", lw=1)
             page.note("Constant estimate", line)
         panel.finish(page, ax, found[0].x, heights, panel.title(deriv))
     return page.finish(look.legend)
@@ -144,27 +169,31 @@ def plot(
 def plot_marginal_effects(
     state: Fitted,
     look: Look,
-    terms: Terms = None,
+    names: Terms = None,
+    at: Any = None,
+    where: Any = None,
     band: str | None = "both",
     alpha: float = 0.05,
-    dummy: bool = False,
+    dummy: bool = True,
 ) -> Figure:
     """Draw each marginal effect in a panel, with its bands."""
-    kinds, design = read_band(band, alpha), state.design
-    names = [*(curve.regressor for curve in design.curves), *design.constants]
-    panels = []
-    for column in choose_columns(state, terms):
-        panel = Panel(state, leading_curve(state, column), look)
-        grid, tables = panel.table(), []
-        label, blank = design.labels[column], grid.estimate.isna().to_numpy()
-        for kind in kinds or ["pointwise"]:
-            table = marginal_effects(state, label, grid["at"], alpha, kind, dummy)
-            table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
-            tables.append(table.assign(x=grid.x.to_numpy()))
-        panels.append((readable(names[column], look.labels), panel, tables))
+    kinds, wide, panels = read_band(band, alpha), state.unselected, []
+    choose_curves(wide.design, None)
+    if marginal.is_observed(at):
+        raise OptionError("at='observed' gives one number. See marginal_effects().")
+    for change in marginal.find_changes(wide, names, at, dummy):
+        panel = Panel(wide, wide.labels()[change.curve or 0], look)
+        trace = partial(marginal.traced, state, change, where, alpha, quiet=True)
+        wholes = [kind == "simultaneous" for kind in kinds] or [False]
+        tables = [panel.along(partial(trace, whole), at) for whole in wholes]
+        panels.append((readable(change.label, look.labels), panel, tables))
     page = look.page(len(panels))
     for ax, (name, panel, tables) in zip(page.axes, panels, strict=True):
-        heights = _draw_estimate(page, ax, tables, kinds, alpha, panel.axis.discrete)
+        points, heights = (
+            panel.axis.discrete and at is None,
+            view(tables[0], bool(kinds)),
+        )
+        _draw_estimate(page, ax, tables, kinds, alpha, points, heights)
         panel.finish(page, ax, tables[0].x, heights, f"Marginal effect of {name}")
     return page.finish(look.legend)
 
@@ -175,9 +204,9 @@ def read_band(band: str | None, alpha: float) -> Kinds:
     return BANDS[check_choice("band", "none" if band is None else band, tuple(BANDS))]
 
 
-def choose_curves(design: Design, terms: Terms) -> list[int]:
-    """Return the positions of the curves to draw, of which there must be some."""
-    if not (chosen := find_curves(design, terms)):
+def choose_curves(design: Design, terms: Terms) -> list[str]:
+    """Return the labels of the curves to draw, of which there must be some."""
+    if not (chosen := [each.label for each in find_quantities(design, terms)]):
         raise OptionError(
             "There is no curve to plot. Name at least one term of a model with vc(); "
             "summary() shows constant coefficients."
@@ -193,14 +222,20 @@ def constant_estimates(state: Fitted) -> dict[str, float]:
 
 
 def _draw_estimate(
-    page: Canvas, ax: Axes, tables: Tables, kinds: Kinds, alpha: float, points: bool
-) -> tuple[float, float]:
-    """Draw an estimate with a table for each kind of band; return limits to view."""
+    page: Canvas,
+    ax: Axes,
+    tables: Tables,
+    kinds: Kinds,
+    alpha: float,
+    points: bool,
+    heights: Sequence[float],
+) -> None:
+    """Draw an estimate with a table for each kind of band."""
     page.note("Estimate", draw_line(ax, tables[0], 0, points))
     for kind, table in reversed(list(zip(kinds, tables, strict=False))):
         outer = kind == "simultaneous" and len(kinds) > 1
-        page.note(f"{100 * (1 - alpha):g}% {kind}", draw_band(ax, table, points, outer))
-    return view(tables[0], bool(kinds))
+        area = draw_band(ax, table, heights, points, outer)
+        page.note(f"{100 * (1 - alpha):g}% {kind}", area)
 
 
 def view(table: DataFrame, banded: bool) -> tuple[float, float]:
@@ -218,12 +253,16 @@ def draw_line(ax: Axes, table: DataFrame, style: int, points: bool) -> Any:
         look = {"linestyle": "none", "marker": marker}
     elif (alone := _isolated(table)).any():
         look |= {"marker": marker, "markersize": 4, "markevery": alone}
+    elif "upper" in table:
+        poles = _poles(y, np.isinf(table.upper.to_numpy()))
+        x, y = np.insert(x, poles, x[poles]), np.insert(y, poles, np.nan)
     return ax.plot(x, y, color=colour(style), zorder=2.2, **look)[0]
 
 
 def draw_band(
     ax: Axes,
     table: DataFrame,
+    heights: Sequence[float],
     points: bool,
     outer: bool = False,
     style: int | None = None,
@@ -231,19 +270,32 @@ def draw_band(
     """Draw a table's limits as an area or as bars.
 
     A band is opaque and lies under the grid, so that it prints the same in every
-    format. Those that are given a `style` may overlap, and are translucent.
+    format. Those that are given a `style` may overlap, and are translucent. An
+    infinite limit is drawn past the edge of a view that frames `heights`.
     """
-    limits = table[["x", "lower", "upper"]].to_numpy().T
+    low, high = min(heights), max(heights)
+    limits = table[["x", "lower", "upper"]].to_numpy(dtype=float).T
+    limits = np.nan_to_num(
+        limits, nan=np.nan, neginf=2 * low - high, posinf=2 * high - low
+    )
     if points:
         if outer or style is not None:
             return ax.vlines(*limits, color=colour(style or 0), linewidth=1.2)
         return ax.vlines(*limits, color=tint(ax, colour(), 0.5), lw=5, zorder=2.1)
     if (alone := _isolated(table)).any():
-        draw_band(ax, table[alone], True, outer, style)
+        draw_band(ax, table[alone], heights, True, outer, style)
     if style is not None:
         return ax.fill_between(*limits, color=colour(style), alpha=0.14, linewidth=0)
     shade, depth = (0.16, 0.4) if outer else (0.38, 0.45)
     return ax.fill_between(*limits, color=tint(ax, colour(), shade), lw=0, zorder=depth)
+
+
+def _poles(y: Floats, unbounded: Bools) -> Ints:
+    """Find where a line runs off one way and returns from the other, as ratios do."""
+    steps = np.pad(np.diff(y), 1, constant_values=np.nan)
+    before, across, after = steps[:-2], steps[1:-1], steps[2:]
+    turns = (before * across < 0) & (across * after < 0) & (y[:-1] * y[1:] < 0)
+    return np.flatnonzero(turns & unbounded[:-1] & unbounded[1:]) + 1
 
 
 def _isolated(table: DataFrame) -> Bools:

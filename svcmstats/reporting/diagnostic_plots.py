@@ -37,7 +37,8 @@ def plot_diagnostics(state: Fitted, look: Look) -> Figure:
     shown = _sample(np.abs(residuals), fit.leverage)
     thinned = measures.nobs > MOST_POINTS
     axes = [look.axis(state, i) for i in range(len(state.design.indices))]
-    page = look.page(2 + has_sizes + is_normal + len(axes) + has_lags)
+    regressors = _varying_regressors(state)
+    page = look.page(2 + has_sizes + is_normal + len(axes) + len(regressors) + has_lags)
     panels = iter(page.axes)
 
     def scatter(x: Floats, y: Floats, xlabel: str, ylabel: str = _RESIDUAL) -> Axes:
@@ -66,6 +67,10 @@ def plot_diagnostics(state: Fitted, look: Look) -> Figure:
         middles, *means = _binned_means(u, residuals)
         _draw_means(page, panel, axis.place_unit(middles), *means)
         axis.decorate(panel, axis.place_unit(axis.spread.bulk))
+    for regressor, column in regressors.items():
+        x = column[fit.rows.order]
+        panel = scatter(x[shown], residuals[shown], readable(regressor, look.labels))
+        _draw_means(page, panel, *_binned_means(x, residuals))
     if has_sizes:
         sizes = np.abs(residuals)
         panel = scatter(fitted[shown], sizes[shown], name, "Size of residual")
@@ -86,7 +91,7 @@ def plot_smoothing(state: Fitted, look: Look, terms: Terms = None) -> Figure:
     """Draw the criterion, and the curves at half and twice the smoothing."""
     chosen = curve_plot.choose_curves(state.design, terms)
     look = look._replace(distribution=False)
-    panels = [Panel(state, position, look) for position in chosen]
+    panels = [Panel(state, label, look) for label in chosen]
     profile, fits = criterion_profile(state), {"As fitted": state} | neighbours(state)
     page = look.page(1 + len(chosen))
 
@@ -111,14 +116,27 @@ def plot_smoothing(state: Fitted, look: Look, terms: Terms = None) -> Figure:
             if fit is None:
                 page.note(f"{label}: cannot be fitted", ax.plot([], [], " ")[0])
                 continue
-            table = own if fit is state else Panel(fit, panel.position, look).table()
+            table = own if fit is state else Panel(fit, panel.asked.label, look).table()
             page.note(label, curve_plot.draw_line(ax, table, style, points))
             estimates.append(table.estimate)
-        page.note("95% pointwise", curve_plot.draw_band(ax, own, points))
         limits = own[["lower", "upper"]].to_numpy().T
         heights = canvas.view(np.concatenate(estimates), *limits)
+        page.note("95% pointwise", curve_plot.draw_band(ax, own, heights, points))
         panel.finish(page, ax, own.x, heights, panel.title())
     return page.finish(look.legend)
+
+
+def _varying_regressors(state: Fitted) -> dict[str, Floats]:
+    """Return the regressors with curves, but for intercepts and a factor's dummies."""
+    design, encoder = state.design, state.problem.source.encoder
+    indices = [index.name for index in design.indices]
+    return {
+        curve.regressor: x
+        for curve, x in zip(design.curves, design.x, strict=True)
+        if np.ptp(x)
+        and curve.regressor not in indices
+        and (len(encoder.regressors[curve.term]) == 1 or not np.isin(x, (0, 1)).all())
+    }
 
 
 def _sample(*sizes: Floats) -> Ints:

@@ -12,6 +12,7 @@ from svcmstats.exceptions import OptionError
 from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import curve_plot
 from svcmstats.reporting.curve_plot import Look, Panel
+from svcmstats.tidy.quantities import find_quantities
 
 
 def overlay(
@@ -28,20 +29,26 @@ def overlay(
         raise OptionError("An overlay takes band='pointwise', 'simultaneous' or None.")
     options = {"alpha": alpha, "band": kinds[0] if kinds else "pointwise"}
     panels = []
-    for owners in _curves(results, set(estimates.term), terms):
-        each = {name: Panel(results[name], own, look) for name, own in owners.items()}
+    for label, owners in _curves(results, set(estimates.term), terms).items():
+        each = {name: Panel(results[name], label, look) for name in owners}
         tables = {name: panel.table(**options) for name, panel in each.items()}
         panels.append((next(iter(each.values())), tables))
 
     page, constants = look.page(len(panels)), estimates[estimates["index"] == ""]
     page.entries = dict.fromkeys(results)  # the legend keeps the table's order
     for ax, (panel, tables) in zip(page.axes, panels, strict=True):
-        curve, axis = panel.curve, panel.axis
-        views: list[float] = []
-        shown = np.concatenate([table.x for table in tables.values()])
+        axis, shown = panel.axis, np.concatenate([table.x for table in tables.values()])
         span = [shown.min(), shown.max()]
-        level = constants[(constants.term == curve.regressor) & (not curve.centred)]
-        levels = dict(zip(level.model, level.estimate, strict=True))
+        levels = {
+            name: level
+            for name, own in constants.groupby("model", sort=False)
+            if name not in tables
+            and np.isfinite(
+                level := panel.level(dict(own[["term", "estimate"]].values))
+            )
+        }
+        views = [h for t in tables.values() for h in curve_plot.view(t, bool(kinds))]
+        views += levels.values()
         # Fits with curves take the first styles, so that a solid line is a curve.
         styles = sorted(results, key=lambda n: not any(n in p[1] for p in panels))
         for style, name in enumerate(styles):
@@ -52,12 +59,10 @@ def overlay(
                     table = table.assign(x=table.x + 0.025 * place * np.ptp(shown))
                 handle = curve_plot.draw_line(ax, table, style, axis.discrete)
                 if kinds:
-                    curve_plot.draw_band(ax, table, axis.discrete, style=style)
-                views += curve_plot.view(table, bool(kinds))
+                    curve_plot.draw_band(ax, table, views, axis.discrete, style=style)
             elif name in levels:
                 ends = pd.DataFrame({"x": span, "estimate": levels[name]})
                 handle = curve_plot.draw_line(ax, ends, style, False)
-                views.append(levels[name])
             else:
                 continue
             page.entries[name] = page.entries[name] or handle
@@ -68,23 +73,29 @@ def overlay(
 
 def _curves(
     results: Mapping[str, Any], listed: set[str], terms: Terms
-) -> list[dict[str, int]]:
-    """Return, for each curve to draw, its position in each fit that has it."""
-    owners: dict[str, dict[str, int]] = {}
-    aliases: dict[str, set[str]] = {}
-    for name, fit in results.items():
-        curves = fit.design.curves if isinstance(fit, Fitted) else ()
-        for position, curve in enumerate(curves):
+) -> dict[str, list[str]]:
+    """Return, for the label of each curve to draw, the fits that have it."""
+    fits = {name: fit for name, fit in results.items() if isinstance(fit, Fitted)}
+    owners: dict[str, list[str]] = {}
+    for name, fit in fits.items() if terms is None else ():
+        for curve in fit.design.curves:
             if {curve.regressor, curve.label} & listed:
-                owners.setdefault(curve.label, {})[name] = position
-                aliases[curve.label] = {curve.label, curve.regressor, curve.term}
-    chosen = list(owners) if terms is None else []
+                owners.setdefault(curve.label, []).append(name)
     for term in [terms] if isinstance(terms, str) else terms or []:
-        if not (found := [label for label in owners if term in aliases[label]]):
-            raise OptionError(f"{term!r} is not a curve. Choose from {list(owners)}.")
-        chosen += found
-    if not chosen:
+        refusals = []
+        for name, fit in fits.items():
+            design = fit.candidates.design
+            # Here a regressor's name stands for its curves on every index.
+            own = [c.label for c in design.curves if term in (c.regressor, c.term)]
+            try:
+                for asked in find_quantities(design, own or term):
+                    owners.setdefault(asked.label, []).append(name)
+            except OptionError as error:
+                refusals.append(error)
+        if refusals and len(refusals) == len(fits):
+            raise refusals[0]
+    if not owners:
         raise OptionError(
             "There is no curve to plot: none of these coefficients varies."
         )
-    return [owners[label] for label in dict.fromkeys(chosen)]
+    return owners

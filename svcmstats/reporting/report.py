@@ -3,6 +3,7 @@
 import io
 from base64 import b64encode
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from html import escape
 from os import PathLike
@@ -10,10 +11,9 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 
 from svcmstats.core.progress import working
-from svcmstats.exceptions import OptionError
+from svcmstats.exceptions import DataError, OptionError
 from svcmstats.fitting.options import check_alpha
 from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import summary
@@ -24,6 +24,7 @@ from svcmstats.reporting.diagnostic_plots import plot_diagnostics, plot_smoothin
 from svcmstats.reporting.tables import Facts, Grid, html_text
 from svcmstats.selection.diagnostics import bic_table
 from svcmstats.tidy.curves import average_effects
+from svcmstats.tidy.moderation import check_moderation
 
 _STYLE = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -61,21 +62,25 @@ def report(
         sections["Constants"] = [_table(summary.constants_table(state, alpha))]
     if state.design.endogenous:
         sections["Instruments"] = [_table(summary.first_stage_table(state))]
-    if state.design.curves:
+    if state.candidates.design.curves:
         caption = (
             f"Each coefficient along its index. The inner {100 * (1 - alpha):g}% band "
             "holds at each point, and the outer one for the whole curve at once."
         )
-        sections["Curves"] = [
-            figure(plot, caption, alpha=alpha),
+        sections["Curves"] = [figure(plot, caption, alpha=alpha)]
+    if state.design.curves:
+        sections["Curves"] += [
             _table(summary.curves_table(state)),
             _table(_averages(state, alpha)),
         ]
-        if state.family and any(np.ptp(x) for x in (*state.design.x, *state.design.z)):
+        if state.family:
             text = "Effects on the mean response, averaged over the rows at each point."
-            sections["Curves"].append(figure(plot_marginal_effects, text, alpha=alpha))
+            with suppress(OptionError, DataError):  # no regressor may have a slope
+                effects = figure(plot_marginal_effects, text, alpha=alpha)
+                sections["Curves"].append(effects)
         evidence, reading = summary.evidence_table(state)
         sections["Selection"] = [_table(evidence), _notes(reading), *_partitions(state)]
+        sections["Moderation"] = _moderation(state)
         caption = (
             "The criterion, with a dot at the smoothing in use, and the curves with "
             "less and more. Trust the features that all three share."
@@ -105,6 +110,24 @@ def _averages(state: Fitted, alpha: float) -> Grid:
     rows = [[label, *map(number, row, specs)] for label, *row in found.itertuples()]
     header = ["", "average", "std err", "P>|t|", *summary.limit_headings(alpha)]
     return Grid(header, rows, "Average effects")
+
+
+def _moderation(state: Fitted) -> list[str]:
+    found = check_moderation(state)
+    rows = [
+        [label, *(number(p, ".3f") for p in row)] for label, *row in found.itertuples()
+    ]
+    header = ["", "as fitted", "with curvature", "with varying controls", "with both"]
+    notes = [
+        "Each figure is the p-value of the test that a curve is constant. One that is "
+        "small only as fitted points to a regressor that acts nonlinearly, or to "
+        "another term that varies, and not to moderation."
+    ]
+    if formula := found.attrs["formula"]:
+        notes.append(f"The model with both: {formula}")
+    if held := found.attrs["held"]:
+        notes.append(f"Left as they were: {', '.join(held)}.")
+    return [_table(Grid(header, rows, "Does the variation survive?")), _notes(notes)]
 
 
 def _partitions(state: Fitted) -> list[str]:

@@ -15,6 +15,7 @@ from svcmstats.selection.diagnostics import formula_with
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from pandas import DataFrame
 
     from svcmstats.reporting.document import Summary
 
@@ -39,7 +40,7 @@ NAMES = {
 }
 
 
-def summary(choice: Choice, models: int) -> Summary:
+def summary(choice: Choice, terms: DataFrame, models: int) -> Summary:
     """Gather the verdicts, and so many leading models."""
     from svcmstats.reporting.document import Summary
 
@@ -50,7 +51,8 @@ def summary(choice: Choice, models: int) -> Summary:
         for model, score in zip(ranking.models[:count], ranking.scores, strict=False)
     ]
     leading = Grid(["varying terms", "score"], rows, "Leading models")
-    return Summary([_facts(choice), _terms_table(choice), leading], _notes(choice))
+    blocks = _facts(choice), _terms_table(choice, terms), leading
+    return Summary([*blocks], _notes(choice))
 
 
 def _facts(choice: Choice) -> Facts:
@@ -76,19 +78,20 @@ def _facts(choice: Choice) -> Facts:
     return Facts(left, right, "Selection of Varying Coefficients")
 
 
-def _terms_table(choice: Choice) -> Grid:
-    terms, header, align = choice.verdicts(), ["", "margin"], "lrl"
+def _terms_table(choice: Choice, terms: DataFrame) -> Grid:
+    header, align = ["", "margin"], "lrrl"
     rows = [[name, number(x, ".4f")] for name, x in terms["margin"].items()]
     if choice.evidence is not None:
-        header, align = ["", "log BF", "evidence", "design effect"], "lrlrl"
+        header, align = ["", "log BF", "evidence", "design effect"], "lrlrrl"
         shown = terms[["evidence", "strength", "design_effect"]]
         rows = [
             [name, number(evidence, ".1f"), words, number(effect, ".2f")]
             for name, evidence, words, effect in shown.itertuples()
         ]
-    for row, varies in zip(rows, terms["varies"], strict=True):
-        row.append("varies" if varies else "constant")
-    return Grid([*header, "verdict"], rows, "Does each coefficient vary?", align)
+    for row, each in zip(rows, terms.itertuples(), strict=True):
+        row += [number(each.max_departure), "varies" if each.varies else "constant"]
+    header += ["max departure", "verdict"]
+    return Grid(header, rows, "Does each coefficient vary?", align)
 
 
 def _notes(choice: Choice) -> list[str]:
@@ -115,6 +118,10 @@ def _notes(choice: Choice) -> list[str]:
                 "This criterion assumes independent errors: the covariance type "
                 "governs only its bandwidth. Prefer criterion='robust'."
             )
+    notes.append(
+        "The max departure is the variation that the data cannot rule out: with 95% "
+        "confidence, a coefficient is nowhere further than that from its average."
+    )
     if choice.held:
         notes.append(
             f"Held constant: {', '.join(choice.held)}. The data could not tell "

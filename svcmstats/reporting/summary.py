@@ -16,7 +16,7 @@ from svcmstats.fitting.state import Fitted
 from svcmstats.reporting.cells import number
 from svcmstats.reporting.tables import Fact, Facts, Grid
 from svcmstats.selection import diagnostics
-from svcmstats.tidy import constants, curves
+from svcmstats.tidy import constants, curves, moderation
 from svcmstats.tidy.measures import Measures
 from svcmstats.tidy.tests import curve_tests
 
@@ -170,7 +170,19 @@ def fit_notes(state: Fitted) -> list[str]:
         notes.append("Coefficients are on the scale of the link.")
         if design.curves:
             notes[-1] += " marginal_effects() gives effects on the response."
+    if _selected_constants(state):
+        notes.append(
+            "A row marked (average) is a term that was selected as constant. Its "
+            "interval is for an average of the coefficient, which may still vary: "
+            "curves() and plot() give bands that hold despite the selection."
+        )
     return [*notes, *state.notes]
+
+
+def _selected_constants(state: Fitted) -> set[str]:
+    """Name the constants that were candidates to vary."""
+    candidates = {curve.regressor for curve in state.candidates.design.curves}
+    return candidates.intersection(state.design.constants)
 
 
 def first_stage_table(state: Fitted) -> Grid:
@@ -202,6 +214,11 @@ def constants_table(
     values += constants.conf_int(state, alpha).values.T.tolist()
     specs = None, None, ".3f", ".3f", None, None
     names = state.design.constants if names is None else names
+    averaged, pairs = (
+        _selected_constants(state),
+        zip(names, state.design.constants, strict=True),
+    )
+    names = [f"{name}{' (average)' * (own in averaged)}" for name, own in pairs]
     table = zip(names, *values, strict=True)
     rows = [[str(name), *map(number, row, specs)] for name, *row in table]
     header = ["", "coef", "std err", "t", "P>|t|", *limit_headings(alpha)]
@@ -250,6 +267,7 @@ def evidence_table(state: Fitted) -> tuple[Grid, list[str]]:
         f"exceeds {found.threshold:.1f}."
     )
     notes += found.notes if has_bic else []
+    notes += moderation.doubts(state, found.varies)
     if found.formula and not all(found.varies):
         notes.append(f"Suggested model: {found.formula}")
     align = "lrrrlrl" if has_bic else "lrrrl"

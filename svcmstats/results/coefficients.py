@@ -7,7 +7,7 @@ import pandas as pd
 
 from svcmstats._types import Terms
 from svcmstats.fitting.state import Fitted
-from svcmstats.tidy import constants, curves, marginal, tests
+from svcmstats.tidy import constants, curves, marginal, moderation, tests
 
 
 class Coefficients:
@@ -81,7 +81,7 @@ class Coefficients:
         terms: Terms = None,
         at: Any = None,
         alpha: float = 0.05,
-        band: str = "pointwise",
+        band: str | None = "pointwise",
         deriv: int = 0,
     ) -> pd.DataFrame:
         """Return the varying coefficients with confidence bands.
@@ -89,14 +89,18 @@ class Coefficients:
         Parameters
         ----------
         terms : str or sequence of str, optional
-            Curves, by label, regressor or term. The default is all of them.
+            Curves, by label, regressor or term. The default is all of them. An
+            expression in constants and in curves on one index works too, such as
+            ``"male - female"`` or ``"inflation / (1 - rho)"``. It may use numbers,
+            ``+ - * / **``, ``exp``, ``log`` and ``sqrt``; ``Q("my x")`` quotes a name.
         at : array_like or mapping, optional
             Index values, or a mapping from each index's name to its values. The
             default is 100 points over the range, less any far outliers.
         alpha : float
             One less the confidence level.
-        band : {"pointwise", "simultaneous"}
-            A simultaneous band covers the whole curve at once.
+        band : {"pointwise", "simultaneous", None}
+            A simultaneous band covers the whole curve at once. None gives the
+            estimates alone.
         deriv : {0, 1}
             1 gives the slope, for each unit of the index (each day, for dates).
 
@@ -104,7 +108,8 @@ class Coefficients:
         -------
         pandas.DataFrame
             Columns ``term, at, estimate, se, lower, upper``. The limits allow for
-            smoothing bias, so they need not be symmetric about the estimate.
+            smoothing bias, so they need not be symmetric about the estimate. A ratio
+            has Fieller's limits, which are infinite where its denominator may be zero.
 
         Examples
         --------
@@ -113,8 +118,34 @@ class Coefficients:
         >>> res = svcm.from_formula("y ~ vc(1 + x2, u) + x4 + x5 + x6", data).fit()
         >>> res.curves("x2", at=[0.25, 0.5]).shape
         (2, 6)
+        >>> res.curves("x2 - x4", at=[0.5]).term[0]
+        'x2 - x4'
         """
         return curves.curves(self._state, terms, at, alpha, band, deriv)
+
+    def cov_curves(self, terms: Terms = None, at: Any = None) -> pd.DataFrame:
+        """Return the joint covariance of curves at points.
+
+        Parameters
+        ----------
+        terms, at
+            As in `curves`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Its rows and columns are the rows of `curves`, labelled by ``term`` and
+            ``at``, and its diagonal is their squared ``se``.
+
+        Examples
+        --------
+        >>> import svcmstats as svcm
+        >>> data = svcm.datasets.simulate("B.1", 400)
+        >>> res = svcm.from_formula("y ~ vc(1 + x2, u) + x4 + x5 + x6", data).fit()
+        >>> res.cov_curves(at=[0.25, 0.5]).shape
+        (4, 4)
+        """
+        return curves.cov_curves(self._state, terms, at)
 
     def describe_curves(self) -> pd.DataFrame:
         """Return each curve's ``mean, min, max`` over the rows, and its ``edf``.
@@ -145,6 +176,7 @@ class Coefficients:
             ``"bootstrap"`` is the generalized likelihood ratio test, with a wild
             bootstrap by row, cluster or time block.
         terms : str or sequence of str, optional
+            Curves or expressions, as in `curves`.
         joint : bool
             Test all of `terms` at once, in one row labelled ``"joint"``.
         replicates : int, optional
@@ -165,10 +197,43 @@ class Coefficients:
             self._state, null, method, terms, joint, replicates, rng
         )
 
+    def check_moderation(self) -> pd.DataFrame:
+        """Test again that each curve is constant, allowing for two rival explanations.
+
+        A regressor that acts nonlinearly seems moderated by any index that it is
+        correlated with. So does one that is correlated with a control whose own
+        coefficient varies.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By curve label, p-values for constancy: ``pvalue_model``;
+            ``pvalue_curvature``, once the regressors with curves may act nonlinearly;
+            ``pvalue_controls``, once the other terms may vary too; and ``pvalue``, with
+            both. ``attrs["formula"]`` is that last model. ``attrs["held"]`` lists the
+            terms that it left as they were: endogenous ones, whose curvature is NaN,
+            and controls with more columns than the sample has room for.
+
+        References
+        ----------
+        Simonsohn (2024), Advances in Methods and Practices in Psychological Science 7.
+        Blackwell and Olson (2022), Political Analysis 30, 495-514.
+
+        Examples
+        --------
+        >>> import svcmstats as svcm
+        >>> boston = svcm.datasets.boston.load()
+        >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT) + PTRATIO", boston).fit()
+        >>> res.check_moderation().attrs["formula"]
+        'MEDV ~ vc(1 + RM + PTRATIO, LSTAT) + vc(RM, RM)'
+        """
+        return moderation.check_moderation(self._state)
+
     def average_effects(self, terms: Terms = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return the mean of each curve over the sample's index values.
 
-        It leaves out the same rows as `describe_curves`.
+        It leaves out the same rows as `describe_curves`. `terms` may be expressions, as
+        in `curves`, or in constants alone.
 
         Returns
         -------
@@ -179,7 +244,7 @@ class Coefficients:
         return curves.average_effects(self._state, terms, alpha)
 
     def contrast(self, term: str, a: Any, b: Any, alpha: float = 0.05) -> pd.Series:
-        """Return how much a curve changes from index value `a` to `b`.
+        """Return how much a curve or an expression changes from index value `a` to `b`.
 
         Returns
         -------
@@ -190,32 +255,43 @@ class Coefficients:
 
     def marginal_effects(
         self,
-        terms: Terms = None,
+        variable: Terms = None,
         at: Any = None,
+        where: Any = None,
+        *,
         alpha: float = 0.05,
         band: str = "pointwise",
-        dummy: bool = False,
+        dummy: bool = True,
     ) -> pd.DataFrame:
-        """Return each regressor's average effect on the mean response, along the index.
+        """Return a variable's average effect on the response, as Stata's margins does.
 
-        At each point every row's index is set to that value, and the slope of the mean
-        in the regressor is averaged over the rows. Other columns, even those made from
-        the same variable, stay as they are. Errors come from the delta method.
+        The variable moves in every column that uses it: squares, logs, interactions
+        and the index too. A continuous one gets the slope of the mean (or quantile). A
+        binary or categorical one gets the change from its base level to each other.
+        Errors come from the delta method, and take the rows' regressors as given.
 
         Parameters
         ----------
-        terms : str or sequence of str, optional
-            Curves or constants. The default is every curve but the intercept. A
-            constant's effect is traced along the first index.
-        at, alpha, band
+        variable : str or sequence of str, optional
+            Columns of the data. An expression of the formula, such as ``"np.log(x)"``,
+            is moved as it stands. The default is the variables whose coefficients vary.
+        at : array_like, mapping or "observed", optional
+            Values to which every row's index is set in turn, as in `curves`. The index
+            is that of the variable's curve, or else the first; ``{"age": None}`` names
+            another. ``"observed"`` leaves each row its own, and gives one number.
+        where : str, Series or array_like of bool, optional
+            The rows to average over, such as ``"treated == 1"``, in the language of
+            `pandas.DataFrame.query`.
+        alpha, band
             As in `curves`.
         dummy : bool
-            For a regressor that is 0 or 1, give the change from 0 to 1, not the slope.
+            False gives the slope even for a number with only two values.
 
         Returns
         -------
         pandas.DataFrame
-            Columns ``term, at, estimate, se, lower, upper``.
+            Columns ``term, at, estimate, se, lower, upper``; ``"observed"`` adds
+            ``pvalue``.
 
         Examples
         --------
@@ -225,5 +301,9 @@ class Coefficients:
         >>> res = svcm.from_formula(formula, card, family="logit").fit()
         >>> res.marginal_effects(["nearc4", "black"], at=[5, 10]).shape
         (4, 6)
+        >>> res.marginal_effects("nearc4", "observed", "nearc4 == 1").shape
+        (1, 7)
         """
-        return marginal.marginal_effects(self._state, terms, at, alpha, band, dummy)
+        return marginal.marginal_effects(
+            self._state, variable, at, where, alpha, band, dummy
+        )

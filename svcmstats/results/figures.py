@@ -80,7 +80,8 @@ class Figures:
         Parameters
         ----------
         terms : str or sequence of str, optional
-            The curves to draw, a panel each. The default is all of them.
+            Curves or expressions as in `curves`, a panel each. The default is every
+            curve and, after a selection, every candidate.
         band : {"both", "pointwise", "simultaneous", None}
         alpha, deriv, at
             As in `curves`. An index with at most 8 values is drawn as points at those.
@@ -129,9 +130,10 @@ class Figures:
     ) -> Figure:
         """Plot the standardised residuals, to check the model's form and its errors.
 
-        The panels show them against the fitted values and each index, their size
-        against the fitted values, their normal quantiles, their leverage, and under HAC
-        errors their autocorrelation. The parameters are those of `plot`.
+        The panels show them against the fitted values, each index and each regressor
+        whose coefficient varies, their size against the fitted values, their normal
+        quantiles, their leverage, and under HAC errors their autocorrelation. The
+        parameters are those of `plot`.
 
         A family has Pearson residuals, and no normal quantiles. A quantile fit shows
         only whether the right share of rows lies below it, so it has no sizes either.
@@ -142,7 +144,7 @@ class Figures:
         >>> boston = svcm.datasets.boston.load()
         >>> res = svcm.from_formula("MEDV ~ vc(1 + RM, LSTAT)", boston).fit()
         >>> len(res.plot_diagnostics().axes)
-        5
+        6
         """
         from svcmstats.reporting.diagnostic_plots import Look, plot_diagnostics
 
@@ -181,11 +183,13 @@ class Figures:
 
     def plot_marginal_effects(
         self,
-        terms: Terms = None,
+        variable: Terms = None,
         *,
+        at: Any = None,
+        where: Any = None,
         band: str | None = "both",
         alpha: float = 0.05,
-        dummy: bool = False,
+        dummy: bool = True,
         distribution: bool = True,
         original_scale: Scale = False,
         labels: Mapping[str, str] | None = None,
@@ -208,7 +212,9 @@ class Figures:
         from svcmstats.reporting.curve_plot import Look, plot_marginal_effects
 
         look = Look(original_scale, labels, legend, ax, ncols, figsize, distribution)
-        return plot_marginal_effects(self._state, look, terms, band, alpha, dummy)
+        return plot_marginal_effects(
+            self._state, look, variable, at, where, band, alpha, dummy
+        )
 
     def plot_quantiles(
         self,

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from svcmstats.fitting.error_options import expand_cluster
 from svcmstats.reporting import selection as display
-from svcmstats.results.results import SVCMResults
+from svcmstats.results.results import SVCMResults, unwrap
 from svcmstats.selection.choice import Choice
 from svcmstats.selection.diagnostics import formula_with
+from svcmstats.tidy.selection import terms_table
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -65,8 +68,11 @@ class Selection:
         and is negative for constant terms. ``"robust"`` adds the log Bayes factor as
         ``evidence``, its ``strength`` in words, and the ``design_effect``: the variance
         of the term's curve under ``cov_type``, relative to the classical one.
+
+        ``max_departure`` is how much variation the data cannot rule out: with 95%
+        confidence, the coefficient is nowhere further than this from its average.
         """
-        return self._choice.verdicts()
+        return terms_table(self._choice)
 
     @property
     def threshold(self) -> float | None:
@@ -86,8 +92,12 @@ class Selection:
         """Fit the chosen model, with the same rows, weights and covariance type.
 
         Whatever the criterion, the method is the spline unless the options say
-        otherwise, and the smoothing is chosen afresh. Errors and tests take the model
-        as given: they do not allow for its having been selected.
+        otherwise, and the smoothing is chosen afresh.
+
+        The results' ``curves`` and ``plot`` take every candidate, constant or not.
+        Their errors and limits, like those of averages, contrasts and marginal
+        effects, are those of the model in which all candidates vary, and so hold
+        whatever was chosen. ``params`` and ``predict`` take the chosen model as given.
 
         Parameters
         ----------
@@ -100,9 +110,18 @@ class Selection:
         """
         from svcmstats.model import from_problem
 
-        chosen = self._choice.problem.with_varying(self.varying)
+        searched = self._choice.problem
+        chosen = searched.with_varying(self.varying)
         options.setdefault("gls", chosen.gls)
-        return from_problem(chosen, type(self.model)).fit(method, **options)
+        results = from_problem(chosen, type(self.model)).fit(method, **options)
+        if chosen is not searched:
+            state = unwrap(results)
+            if state.problem is not chosen:  # the options changed the errors
+                given = map(options.get, ("cluster", "cov_type", "cov_kwds"))
+                searched = searched.with_errors(*expand_cluster(*given))
+                searched = replace(searched, assumed=state.problem.assumed)
+            state.searched = searched
+        return results
 
     def summary(self, models: int = 5) -> Summary:
         """Summarise the verdict on each term, and the leading models.
@@ -117,7 +136,7 @@ class Selection:
         statsmodels.iolib.summary.Summary
             With ``as_text``, ``as_html``, ``as_latex``, ``as_csv`` and ``as_markdown``.
         """
-        return display.summary(self._choice, models)
+        return display.summary(self._choice, self.terms, models)
 
     def plot(
         self, ax: Any = None, figsize: tuple[float, float] | None = None

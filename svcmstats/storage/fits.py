@@ -49,7 +49,7 @@ def save(state: Fitted, plain: Problem, path: archive.PathLike) -> None:
             "A stored fit holds its rows, and this one's are a Dask frame. Keep its "
             "tables instead, such as curves() and summary(), or pickle it."
         )
-    model, data = describe_model(problem.source), describe_data(problem.source)
+    model, data = describe_model(problem.source), describe_data(state.candidates.source)
     _check_rebuilds(model, data, problem.design)
     spreads = problem.rows.spreads[: len(problem.design.indices)]
     model["bulks"] = [list(spread.bulk) for spread in spreads]
@@ -65,6 +65,13 @@ def save(state: Fitted, plain: Problem, path: archive.PathLike) -> None:
         "check": {"rows": rows, "fittedvalues": state.fitted_values[rows]},
         "data": data,
     }
+    if state.searched is not None:
+        wide = state.unselected
+        content["selection"] = {
+            "model": (searched := describe_model(wide.problem.source)),
+            "smoothing": describe_smoothing(wide.problem, wide.options, wide.fit),
+        }
+        _check_rebuilds(searched, data, wide.design)
     archive.write(path, content)
 
 
@@ -82,6 +89,11 @@ def load(path: archive.PathLike) -> tuple[Fitted, Problem]:
         problem = _with_errors(plain, errors, data["used"])
         state = Fitted(problem, *refit(problem, content["smoothing"]))
         _check_refit(state, content, path)
+        if selection := content.get("selection"):
+            source = rebuild_source(selection["model"], data)
+            wide = Problem.checked(source, problem.assumed, problem.outcome)
+            state.searched = wide
+            state.searched_fit = Fitted(wide, *refit(wide, selection["smoothing"]))
     except StorageError as error:
         raise StorageError(f"{path} was not loaded. {error}") from None
     except (AttributeError, LookupError, TypeError, ValueError) as error:

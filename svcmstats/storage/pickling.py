@@ -17,13 +17,20 @@ def lean(state: Fitted, plain: Problem) -> tuple[Fitted, Problem]:
     """
     source, same = state.problem.source, plain is state.problem
     groups = [each.name for p in (state.problem, plain) for each in p.assumed.groups]
-    table = source.table.only([*used_columns(source), *groups])
+    table = source.table.only([*used_columns(state.candidates.source), *groups])
 
     def trimmed(problem: Problem) -> Problem:
         source = copy(problem.source)
         source.table = table
         return replace(problem, source=source)
 
-    state = copy(state)
-    state.problem = trimmed(state.problem)
+    def without_columns(fitted: Fitted) -> Fitted:
+        fitted = copy(fitted)
+        fitted.problem = trimmed(fitted.problem)
+        fitted.searched = fitted.searched and trimmed(fitted.searched)
+        if "searched_fit" in vars(fitted):
+            fitted.searched_fit = without_columns(fitted.searched_fit)
+        return fitted
+
+    state = without_columns(state)
     return state, state.problem if same else trimmed(plain)

@@ -1,152 +1,114 @@
-"""Marginal effects on the scale of the response, along an index."""
+"""Marginal effects of data variables, on the scale of the response."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats, Terms
-from svcmstats.core.fit import Estimands, Fit
-from svcmstats.core.moments import row_slices
-from svcmstats.exceptions import OptionError, check_choice
-from svcmstats.fitting.options import check_alpha, find_curves
+from svcmstats.core.progress import working
+from svcmstats.design.columns import count
+from svcmstats.exceptions import OptionError, SparseDataWarning, warn
+from svcmstats.fitting.options import check_alpha
+from svcmstats.fitting.problem import sparing_blas
 from svcmstats.fitting.state import Fitted
 from svcmstats.inference.bands import trace_grid
-from svcmstats.inference.intervals import Target, measure_path
-from svcmstats.spline.engine import SplineFit
-from svcmstats.tidy.curves import curves
+from svcmstats.inference.intervals import measure, measure_path
+from svcmstats.tidy import curves
+from svcmstats.tidy.counterfactuals import Effect
+from svcmstats.tidy.variables import Change, Variables
 
-# The step, in the linear predictor, of the difference that gives the mean's bend.
-STEP = 1e-5
+OBSERVED = "observed"
 
 
+@working("Estimating effects")
+@sparing_blas
 def marginal_effects(
-    state: Fitted, terms: Terms, at: Any, alpha: float, band: str, dummy: bool
+    state: Fitted,
+    names: Terms = None,
+    at: Any = None,
+    where: Any = None,
+    alpha: float = 0.05,
+    band: str = "pointwise",
+    dummy: bool = True,
 ) -> pd.DataFrame:
-    """Tabulate each regressor's average effect on the mean, along the index."""
+    """Tabulate each variable's average effect, along an index or as observed."""
     check_alpha(alpha)
-    whole = check_choice("band", band, ("pointwise", "simultaneous")) != "pointwise"
-    design, sandwich, frames = state.design, state.sandwich, []
-    for column in choose_columns(state, terms):
-        curve = leading_curve(state, column)
-        table = curves(state, design.curves[curve].label, at)
-        index = design.indices[design.curves[curve].index]
-        path = partial(_target, state, column, design.curves[curve].index, dummy)
-        known = table.estimate.notna().to_numpy()
-        values = np.full((4, len(table)), np.nan)
-        if known.any():
-            points = index.to_unit(table["at"][known]).clip(0, 1)[None]
-            grid = trace_grid(state.fit, curve)
-            found = measure_path(sandwich, path, points, grid, simultaneous=whole)
-            values[:, known] = found.estimate, found.se, *found.limits(alpha)
-        table[["estimate", "se", "lower", "upper"]] = values.T
-        frames.append(table.assign(term=design.labels[column]))
+    whole, wide = curves.read_band(band or "None"), state.unselected
+    changes = find_changes(wide, names, at, dummy)
+    if is_observed(at) or (at is None and not wide.design.curves):
+        if whole:
+            raise OptionError("at='observed' gives one number, which has no band.")
+        rows = [_observed(state, change, where, alpha) for change in changes]
+        labels = pd.DataFrame({"term": [c.label for c in changes], "at": OBSERVED})
+        return labels.join(pd.DataFrame(rows, columns=curves.EFFECT_COLUMNS))
+    if not wide.design.curves:
+        raise OptionError("The model has no vc term, so at must be 'observed'.")
+    frames = [traced(state, change, where, alpha, whole, at) for change in changes]
     return pd.concat(frames, ignore_index=True)
 
 
-def choose_columns(state: Fitted, terms: Terms) -> list[int]:
-    """Return the positions, among curves and constants, of the regressors named."""
-    design = state.design
-    if state.family is None:
-        raise OptionError(
-            "Marginal effects need a model with family=. In this one they are the "
-            "coefficients themselves: see curves()."
+def is_observed(at: Any) -> bool:
+    """Say whether each row is to keep its own index."""
+    return isinstance(at, str) and at == OBSERVED
+
+
+def find_changes(state: Fitted, names: Terms, at: Any, dummy: bool) -> list[Change]:
+    """Return the changes that are named; an `at` with one key names their index."""
+    design, changes = state.design, Variables(state.problem.source).find(names, dummy)
+    indices = [design.indices[curve.index].name for curve in design.curves]
+    if isinstance(at, Mapping) and len(at) == 1 and (name := next(iter(at))) in indices:
+        return [change._replace(curve=indices.index(name)) for change in changes]
+    return changes
+
+
+def _observed(state: Fitted, change: Change, where: Any, alpha: float) -> Floats:
+    wide, point = state.unselected, np.zeros((1, 1))
+    effect = Effect(wide, change, where, None)
+    if unknown := effect.needs[1]:
+        warn(
+            f"The effect of {change.label} is NaN, since {count(unknown, 'row')} need "
+            "a curve where the data do not identify it. Leave them out with where=.",
+            SparseDataWarning,
         )
-    if not design.curves:
-        raise OptionError(
-            "Marginal effects follow an index, and the model has no vc term."
+        return np.full(len(curves.EFFECT_COLUMNS), np.nan)
+    own = None if wide is state else Effect(state, change, where, None).values(point)
+    return curves.effect_row(measure(wide.sandwich, effect.at(point)), alpha, own)
+
+
+def traced(
+    state: Fitted,
+    change: Change,
+    where: Any,
+    alpha: float,
+    whole: bool,
+    at: Any,
+    quiet: bool = False,
+) -> pd.DataFrame:
+    """Tabulate one effect with every row's index set to each point in turn."""
+    wide = state.unselected
+    (points,) = curves.read_points(wide, [change.curve or 0], at)
+    name = points.along.name
+    effect, inside = Effect(wide, change, where, name), ~np.isnan(points.unit[0])
+    known, values = inside.copy(), np.full((4, len(inside)), np.nan)
+    for curve in np.flatnonzero(effect.needs[0]):
+        if wide.design.curves[curve].index == effect.index:
+            known &= wide.support.known(int(curve), points.unit)
+    if known.any():
+        unit, grid = points.unit[:, known], trace_grid(wide.fit, change.curve or 0)
+        found = measure_path(wide.sandwich, effect.at, unit, grid, simultaneous=whole)
+        own = None
+        if wide is not state:
+            own = Effect(state, change, where, name, effect).values(unit)
+        values[:, known] = curves.answer(found, alpha, own)
+    if not quiet and (blank := np.isnan(values[0, inside]).sum()):
+        warn(
+            f"The effect of {change.label} is NaN at {count(blank, 'point')}, where "
+            "the data do not identify a curve that it needs.",
+            SparseDataWarning,
         )
-    varied = [np.ptp(x) > 0 for x in (*design.x, *design.z)]
-    chosen = []
-    if terms is None:
-        chosen = np.flatnonzero(varied).tolist()
-        chosen = [j for j in chosen if j < len(design.curves)] or chosen or [0]
-        terms = []
-    for name in [terms] if isinstance(terms, str) else terms:
-        pairs = enumerate(zip(design.constants, design.constant_terms, strict=True))
-        constants = [len(design.curves) + j for j, names in pairs if name in names]
-        chosen += constants or find_curves(design, name)
-    if fixed := [design.labels[j] for j in chosen if not varied[j]]:
-        raise OptionError(
-            f"{fixed[0]} is an intercept, which has no marginal effect. Use predict()."
-        )
-    return list(dict.fromkeys(chosen))
-
-
-def leading_curve(state: Fitted, column: int) -> int:
-    """Return the curve whose index a column's effect follows: its own, or the first."""
-    index_of = state.fit.rows.index_of
-    return column if column < len(index_of) else index_of.index(0)
-
-
-def _target(
-    state: Fitted, column: int, index: int, dummy: bool, points: Floats
-) -> Target:
-    """Return the effects at some points, carried to other fits by their gradient."""
-    value, gradient = _effect(state, column, index, points[0], dummy)
-
-    def target(fit: Fit, debias: bool) -> Estimands:
-        assert isinstance(fit, SplineFit)
-        assert isinstance(state.fit, SplineFit)
-        moved = fit.solution.coefficients - state.fit.solution.coefficients
-        loadings = np.pad(gradient @ fit.solution.inverse, ((0, 0), (0, 1)))
-        return Estimands(value + gradient @ moved, fit.influence, loadings)
-
-    return target
-
-
-def _effect(
-    state: Fitted, column: int, index: int, points: Floats, dummy: bool
-) -> tuple[Floats, Floats]:
-    """Return one regressor's effect at some points, and its gradient."""
-    fit, design, link = state.fit, state.design, state.family.link
-    assert isinstance(fit, SplineFit)
-    rows, system = fit.rows, fit.system
-    names = [*(curve.regressor for curve in design.curves), *design.constants]
-    # A regressor with curves on two indices moves them both.
-    unit = np.equal(names, names[column]) / rows.scaling.scale[:-1]
-    user = (*design.x, *design.z)[column][rows.order]
-    dummy &= bool(np.isin(user, (0, 1)).all())
-    columns, predictor = rows.columns[:-1] / rows.roots, state.predictor[rows.order]
-    shares = np.full(rows.nobs, 1 / rows.nobs) * (
-        1 if rows.weights is None else rows.weights
-    )
-
-    p = rows.n_curves
-    moved = np.append(np.equal(rows.index_of, index), np.zeros(len(rows.z), dtype=bool))
-    elsewhere = np.flatnonzero(~moved[:p])
-    at = np.tile(points, (len(rows.u), 1))
-    curves = fit.evaluate(at) * moved[:p, None]
-    rest = predictor - np.einsum(
-        "in,in->n", fit.coefficients[moved[:p]], columns[moved]
-    )
-    slope_here = unit[:p] @ curves + unit[p:] @ fit.constants
-    slope_there = unit[elsewhere] @ fit.coefficients[elsewhere]
-
-    value, totals = np.zeros(len(points)), np.zeros((len(columns), len(points)))
-    gradient = np.zeros((len(points), system.size))
-    for part in row_slices(rows.nobs, len(points)):
-        level = rest[part] + curves.T @ columns[:p, part]
-        slope = slope_here[:, None] + slope_there[part]
-        if dummy:
-            low = level - slope * user[part]
-            effect = link.inverse(low + slope) - link.inverse(low)
-            upper, lower = link.inverse_deriv(low + slope), link.inverse_deriv(low)
-            by_level = upper - lower
-            by_slope = upper - by_level * user[part]
-        else:
-            by_slope = link.inverse_deriv(level)
-            effect = by_slope * slope
-            by_level = (link.inverse_deriv(level + STEP) - by_slope) * slope / STEP
-        by_level, by_slope = by_level * shares[part], by_slope * shares[part]
-        value += effect @ shares[part]
-        totals += columns[:, part] @ by_level.T + np.outer(unit, by_slope.sum(axis=1))
-        for curve in elsewhere:
-            basis = system.bases[curve].evaluate(rows.u[rows.index_of[curve], part])
-            pull = by_level * columns[curve, part] + by_slope * unit[curve]
-            gradient[:, system.places[curve]] += pull @ basis
-    totals[elsewhere] = 0
-    return value, gradient + system.regressors(at, totals)
+    columns = dict(zip(curves.BAND_COLUMNS, values, strict=True))
+    return pd.DataFrame({"term": change.label, "at": points.shown, **columns})

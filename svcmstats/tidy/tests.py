@@ -9,12 +9,14 @@ import pandas as pd
 
 from svcmstats._types import Terms
 from svcmstats.exceptions import OptionError, check_choice
-from svcmstats.fitting.options import check_count, find_curves
+from svcmstats.fitting.options import check_count
 from svcmstats.fitting.state import Fitted
 from svcmstats.fitting.strength import measure_strengths
 from svcmstats.inference.bootstrap import bootstrap_test
+from svcmstats.inference.combinations import Combination, Combined
 from svcmstats.inference.tests import wald_test
 from svcmstats.smooths.protocol import NULLS
+from svcmstats.tidy.quantities import find_quantities
 
 
 def curve_tests(
@@ -28,19 +30,46 @@ def curve_tests(
 ) -> pd.DataFrame:
     """Tabulate a test for each curve, or one for all."""
     null = check_choice("null", null, NULLS)
-    curves = find_curves(state.design, terms)
+    # Among all the candidates, a test does not know what was selected.
+    problem = state.candidates
+    named = find_quantities(problem.design, state.labels() if terms is None else terms)
+    series, curves = problem.series, [asked.curves[0] for asked in named]
+    if not all(asked.is_curve for asked in named):
+        series, curves = Combined.of(series, named, null), list(range(len(named)))
+        if joint:
+            _check_distinct(named)
     sets = [curves] if joint and curves else [[curve] for curve in curves]
     if check_choice("method", method, ("wald", "bootstrap")) == "wald":
         if replicates is not None or rng is not None:
             raise OptionError("replicates and rng need method='bootstrap'.")
-        tests = [wald_test(state.problem.series, each, null) for each in sets]
+        tests = [wald_test(series, each, null) for each in sets]
     else:
         count = check_count("replicates", 999 if replicates is None else replicates, 19)
-        test = partial(bootstrap_test, state.problem.series)
+        test = partial(bootstrap_test, series)
         tests = [test(s, null, count, np.random.default_rng(rng or 0)) for s in sets]
-    labels = ["joint"] * len(sets) if joint else state.labels(curves)
+    labels = ["joint"] * len(sets) if joint else [asked.label for asked in named]
     table = np.reshape([*map(astuple, tests)], (-1, 3))
     return pd.DataFrame(table, labels, ["statistic", "df", "pvalue"])
+
+
+def _check_distinct(named: list[Combination]) -> None:
+    """Refuse a joint test in which one expression follows from the others."""
+    curves = sorted({curve for asked in named for curve in asked.curves})
+    columns = {column for asked in named for column in asked.tree.columns}
+    # Any point serves at which no two coefficients are related by chance.
+    values = {column: np.sqrt([column + np.pi]) / 10 for column in columns}
+    slopes = np.zeros((len(named), len(curves)))
+    for row, asked in zip(slopes, named, strict=True):
+        for column, (slope,) in zip(
+            asked.tree.columns, asked.tree.gradient(values), strict=True
+        ):
+            if column in curves:
+                row[curves.index(column)] = slope
+    if np.linalg.matrix_rank(slopes) < len(named):
+        raise OptionError(
+            "A joint test needs terms that restrict different curves, and one of "
+            f"{[asked.label for asked in named]} follows from the rest. Leave it out."
+        )
 
 
 def first_stage(state: Fitted, cuts: Any = None) -> pd.DataFrame:

@@ -194,8 +194,7 @@ def test_a_response_out_of_range_is_refused(data, response, family, message):
 def test_the_gaussian_family_is_least_squares(data):
     res = svcm.from_formula(f"y ~ {TERMS}", data, family=families.Gaussian).fit()
     assert res.model.fit("local_linear").method == "local_linear"
-    with pytest.raises(OptionError, match="coefficients themselves"):
-        res.marginal_effects()
+    assert_close(res.marginal_effects().estimate, res.curves("x").estimate)
 
 
 def test_text_classes_and_an_unlogged_exposure_get_their_fix(data):

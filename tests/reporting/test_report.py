@@ -11,7 +11,15 @@ from svcmstats.exceptions import OptionError
 
 def test_page_is_complete_self_contained_and_escaped(awkward, tmp_path):
     page = awkward.report(tmp_path / "fit.html", title="</title>é").read_text("utf-8")
-    sections = ["Model", "Constants", "Curves", "Selection", "Smoothing", "Diagnostics"]
+    sections = [
+        "Model",
+        "Constants",
+        "Curves",
+        "Selection",
+        "Moderation",
+        "Smoothing",
+        "Diagnostics",
+    ]
     assert re.findall(r"<h2.*?>(.*)</h2>", page) == sections
     assert "<script" not in page
     assert page.count("</title>") == 1

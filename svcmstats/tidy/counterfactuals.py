@@ -1,0 +1,296 @@
+"""One variable's effect in a fit: the rows after a change, less those before it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from svcmstats._types import Bools, Floats
+from svcmstats.design.changes import Cases, Coded, Results, Variable, spans_time
+from svcmstats.design.columns import Column
+from svcmstats.exceptions import DataError, OptionError
+from svcmstats.fitting.state import Fitted
+from svcmstats.inference.effects import predict
+from svcmstats.inference.functionals import Functional
+from svcmstats.inference.margins import Margins, Scenario, Sums
+from svcmstats.tidy.variables import Change, Variables
+
+# A slope is a central difference, over this share of the variable's deviation. Along
+# an index the step is longer, since local linear curves are interpolated.
+STEP, INDEX_STEP = 1e-5, 1e-3
+# The points at which an index such as np.log(income) is inverted.
+INVERSE_POINTS = 4097
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One change's effect in one fit, averaged over the rows that meet `where`.
+
+    Attributes
+    ----------
+    along : str or None
+        The name of the index that is set, if one is.
+    searched : Effect or None
+        For a selected fit, which may have lost that index, the effect before selection.
+    """
+
+    state: Fitted
+    change: Change
+    where: Any
+    along: str | None
+    searched: Effect | None = None
+
+    @cached_property
+    def variables(self) -> Variables:
+        """The model's variables."""
+        return Variables(self.state.problem.source)
+
+    @cached_property
+    def index(self) -> int | None:
+        """The position of the index that is set."""
+        names = [index.name for index in self.state.design.indices]
+        return names.index(self.along) if self.along in names else None
+
+    @cached_property
+    def margins(self) -> Margins:
+        """The fit's mean responses."""
+        family = self.state.family
+        return Margins(self.state.fit, family and family.link, self.index)
+
+    @cached_property
+    def codes(self) -> list[str]:
+        """The expressions that move. A slope holds comparisons such as ``x > 0``."""
+        codes, levels = (
+            self.variables.codes(self.change.variable),
+            self.state.problem.source.encoder.levels,
+        )
+        return [code for code in codes if self.change.levels or code not in levels]
+
+    def at(self, points: Floats) -> Functional:
+        """Return the effect at some points, by its tangent."""
+        return Functional.stack(
+            [self.margins.tangent(*s) for s in self._sums(points[0])]
+        )
+
+    def values(self, points: Floats) -> Floats:
+        """Return the estimates alone."""
+        return np.concatenate([sums.values for sums, _ in self._sums(points[0])])
+
+    @cached_property
+    def needs(self) -> tuple[Bools, int]:
+        """Which curves it depends on, and how many observed rows need unknown ones."""
+        state, p = self.state, len(self.state.design.curves)
+        names = [index.name for index in state.design.indices]
+        nonlinear = bool(state.family or set(names) & set(self.codes))
+
+        def work(cases: Cases) -> tuple[Floats, int]:
+            (high, low), _, chosen = self._sides(cases, {})
+            needed: list[Floats] = [high.columns - low.columns]
+            if nonlinear:
+                needed = [high.columns, low.columns]
+            scaling, unknown = state.fit.rows.scaling, np.zeros(len(cases), dtype=bool)
+            for columns in needed:
+                x = (
+                    columns[:p] - nonlinear * scaling.centre[:p, None]
+                ) / scaling.scale[:p, None]
+                unknown |= state.support.unknown(low.u.clip(0, 1), x, bridge=True)
+            used = np.any([each[:p, chosen].any(axis=1) for each in needed], axis=0)
+            return used * 1.0, int(unknown[chosen].sum())
+
+        used, unknown = self.variables.total(work)
+        return used > 0, unknown
+
+    def _sums(self, points: Floats) -> list[tuple[Sums, list[Floats]]]:
+        """Sum over the rows, for all points at once unless the columns follow them."""
+        if (tied := self._tied) is None:
+            return [self._sum(points, {})]
+        values = (self.searched or self)._invert(points)
+        return [self._sum(points[[j]], {tied: v}) for j, v in enumerate(values)]
+
+    def _sum(
+        self, points: Floats, settings: dict[Variable, Any]
+    ) -> tuple[Sums, list[Floats]]:
+        state, margins, fit = self.state, self.margins, self.state.fit
+        scaling, _ = fit.rows.scaling, margins.grids
+
+        def work(cases: Cases) -> tuple[Sums, Floats, float, int]:
+            sides, steps, chosen = self._sides(cases, settings)
+            shares = (np.ones(len(cases)) if cases.weights is None else cases.weights)[
+                chosen
+            ]
+            rest = np.full(len(cases), scaling.centre[-1] if margins.link else 0.0)
+            if margins.link and state.design.absorbed:
+                seen = cases.code(cases.results)
+                own = predict(fit, seen.u, scaling.standardise(seen.columns))
+                rest = state.predictor - own - seen.offset
+            scenarios = [
+                Scenario(
+                    scaling.standardise(side.columns[:, chosen]),
+                    side.u[:, chosen].clip(0, 1),
+                    (rest + side.offset)[chosen],
+                    sign * shares / steps[chosen],
+                )
+                for side, sign in zip(sides, (1, -1), strict=True)
+            ]
+            at = np.array([points, points])
+            if self.along in self.codes:
+                at[:] = [side.u[self.index, :1].clip(0, 1) for side in sides]
+            return margins.add_up(scenarios, list(at)), at, shares.sum(), 1
+
+        sums, at, weight, parts = self.variables.total(work)
+        if not weight:
+            raise OptionError("where holds in none of the model's rows.")
+        return Sums(*(each / weight for each in sums)), list(at / parts)
+
+    def _sides(
+        self, cases: Cases, settings: dict[Variable, Any]
+    ) -> tuple[list[Coded], Floats, Bools]:
+        """Code the rows after and before the change; give its sizes, and who counts."""
+        change, variable = self.change, self.change.variable
+        chosen = (
+            np.ones(len(cases), dtype=bool)
+            if self.where is None
+            else cases.where(self.where)
+        )
+        if not self.codes:  # a selected fit may have lost the variable with its index
+            return [cases.code(cases.results)] * 2, np.ones(len(cases)), chosen
+        given = {name: cases.filled(name, value) for name, value in settings.items()}
+        codes = list(dict.fromkeys([*self.codes, *self._following * bool(settings)]))
+
+        def evaluate(values: Column) -> Results:
+            return cases.evaluate(given | {variable: values}, codes)
+
+        if change.levels is not None:
+            ends = (cases.filled(variable, level) for level in change.levels[::-1])
+            return [cases.code(evaluate(e)) for e in ends], np.ones(len(cases)), chosen
+        values = given[variable] if variable in given else cases.values(variable)
+        tried = []
+        for share in (1, 0.5) if self._transformed(cases) else (1,):
+            high, low = self._neighbours(cases, values.astype(float), share)
+            tried.append(
+                (evaluate(high), evaluate(low), cases.used(variable, high - low))
+            )
+        self._refuse_jumps(cases, tried)
+        return [cases.code(each) for each in tried[0][:2]], tried[0][2], chosen
+
+    def _transformed(self, cases: Cases) -> list[str]:
+        """Return the expressions that are functions of the variable, and not itself."""
+        if self.change.variable.derived:
+            return []
+        return [code for code in self.codes if cases.expressions[code].program]
+
+    def _neighbours(
+        self, cases: Cases, values: Floats, share: float
+    ) -> tuple[Floats, Floats]:
+        """Step to either side, within the range where the terms surely exist."""
+        (low, high), indices = self.change.bounds, set(cases.encoder.indices)
+        moves_index = indices.intersection(self.codes)
+        step: Any = (
+            share * self.change.deviation * (INDEX_STEP if moves_index else STEP)
+        )
+        transformed = self._transformed(cases)
+        if any(spans_time(cases.expressions[code]) for code in transformed):
+            return values + step, values - step  # a row and its lags must move alike
+        if not transformed and not moves_index:
+            return values + step, values - step
+        if transformed and low > 0:  # a log bends within a share of the value itself
+            step = np.minimum(step, share * INDEX_STEP * np.abs(values))
+        return (values + step).clip(low, high), (values - step).clip(low, high)
+
+    def _refuse_jumps(
+        self, cases: Cases, tried: list[tuple[Results, Results, Floats]]
+    ) -> None:
+        """Refuse a term whose slope grows as the step shrinks, as at a jump."""
+        for code in self._transformed(cases):
+            coarse, fine = (
+                np.abs(
+                    np.subtract(high[code].values, low[code].values, dtype=float).T
+                    / steps
+                )
+                for high, low, steps in tried
+            )
+            usual = np.std(cases.results[code].values) / self.change.deviation
+            if ((fine > 1.3 * coarse) & (fine > 30 * usual)).any():
+                raise DataError(
+                    f"{code} has no slope in {self.change.label} at some rows, where "
+                    f"it jumps or is vertical. Ask for the effect of {code!r} itself, "
+                    "or write a step as a comparison, such as I(x > 0)."
+                )
+
+    @cached_property
+    def _column(self) -> Variable | None:
+        """The one data column that the set index is made from, if there is just one."""
+        if self.searched is not None:
+            return self.searched._column
+        if self.along is None:
+            return None
+        expression = self.state.problem.source.encoder.expressions[self.along]
+        names = set(expression.columns.values())
+        return (
+            Variable(names.pop())
+            if len(names) == 1 and not (expression.parts or spans_time(expression))
+            else None
+        )
+
+    @cached_property
+    def _following(self) -> list[str]:
+        """The regressors' expressions that follow that column; its dummies stay."""
+        encoder, offset = (
+            self.state.problem.source.encoder,
+            self.state.problem.source.extras.offset,
+        )
+        factors = {offset, *(code for term in encoder.terms for code in term.factors)}
+        codes = self.variables.codes(self._column) if self._column else []
+        flags = [False, True]
+        return [
+            c for c in codes if c in factors and encoder.levels.get(c, flags) == flags
+        ]
+
+    @cached_property
+    def _tied(self) -> Variable | None:
+        """That column, if the effect depends on more of it than the curves."""
+        if self.along in self.codes:
+            if (
+                self._column != self.change.variable
+                and not self.change.variable.derived
+            ):
+                raise OptionError(
+                    f"{self.change.label} is one part of the index {self.along}, so it "
+                    "cannot be traced along it. Pass at='observed'."
+                )
+            return self.change.variable
+        moved, following = set(self.codes), set(self._following)
+        terms = (set(term.factors) for term in self.state.problem.source.encoder.terms)
+        linked = any(term & moved and term & following for term in terms)
+        return self._column if following and (linked or self.state.family) else None
+
+    def _invert(self, points: Floats) -> Any:
+        """Return the values of that column at which the index takes unit `points`."""
+        encoder, name = self.state.problem.source.encoder, str(self.along)
+        expression, wanted = (
+            encoder.expressions[name],
+            encoder.indices[name].from_unit(points),
+        )
+        if expression.program is None or self.change.variable == Variable(name, True):
+            return wanted
+        (column,) = set(expression.columns.values())
+        low, high = self.variables.bounds(Variable(column))
+        grid = np.linspace(low, high, INVERSE_POINTS)
+        if low > 0:
+            grid = np.union1d(
+                grid, np.geomspace(low, high, INVERSE_POINTS).clip(low, high)
+            )
+        values = expression.evaluate(
+            dict.fromkeys(expression.columns, grid), pd.RangeIndex(len(grid))
+        ).values
+        sign = np.sign(values[-1] - values[0])
+        if (np.diff(values) * sign < 0).any():
+            raise OptionError(
+                f"Other terms use {column}, which {name} does not determine, so the "
+                "index cannot be set. Pass at='observed'."
+            )
+        return np.interp(wanted * sign, values * sign, grid)
