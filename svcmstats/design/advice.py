@@ -48,7 +48,7 @@ def is_marker(label: object) -> bool:
 def column_code(name: str) -> str:
     """Write the pandas code that fetches a column, for a fix that can be pasted."""
     if found := re.fullmatch(
-        r"""(?:C\()?(?:(\w+)|Q\(["'](.+?)["']\))(?:[,)].*)?""", name
+        r"""(?:(?:C|lag|lead|diff)\()*(?:(\w+)|Q\(["'](.+?)["']\))(?:[,)].*)?""", name
     ):
         return f"data[{found[1] or found[2]!r}]"
     return "column"

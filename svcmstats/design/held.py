@@ -79,10 +79,11 @@ def _is_smooth(values: Floats, u: Floats, index: Index) -> bool:
     size = min(max(len(distinct) // 2, 4), len(distinct) - 1, MOST_FUNCTIONS)
     t = (u - np.median(u)) / np.ptp(u)
     functions = [t**power for power in range(min(size, 4))]
-    if index.kind == "numeric" and index.low >= 0 and size >= 7:
+    if index.kind == "numeric" and index.low >= 0:
         own = index.low + u * index.span
-        functions += [np.sqrt(own), np.log(own + (index.low == 0))]
-        functions += [1 / own] if index.low else []
+        others = [np.log(own + (index.low == 0)), np.sqrt(own)]
+        others += [1 / own] if index.low else []
+        functions += others[: size - len(functions)]
     shares = np.linspace(0, 1, size - len(functions) + 2)[1:-1]
     for knot in np.quantile(np.unique(t), shares):  # the shorter tail keeps its digits
         functions.append(np.maximum((t - knot) * (1 if knot > 0 else -1), 0) ** 3)

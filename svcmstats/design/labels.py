@@ -21,8 +21,8 @@ from svcmstats.exceptions import DataError
 # Text with more levels than this, most of them digits, is taken for a mistake.
 MAX_NUMERIC_LABELS = 20
 _DIGITS = re.compile(r"[\s$€£(+-]*[.,]?\d[\d\s.,'/:eE+-]*[\s%$€£)]*")
-# Spaces of no width, which survive strip().
-_INVISIBLE = "\u200b\u2060\ufeff"
+# Characters of no width, which survive strip().
+_INVISIBLE = "\x00\u200b\u2060\ufeff"
 
 
 def check_levels(name: str, levels: Sequence[Any]) -> None:
@@ -82,8 +82,12 @@ def as_dummies(name: str, values: Column, n_levels: int) -> DataError:
 
 def _fold(label: str) -> str:
     if not label.isascii():
-        label = unicodedata.normalize("NFKC", label).strip().strip(_INVISIBLE)
-    return label.strip().casefold()
+        label = unicodedata.normalize("NFKC", label)
+    return _tidy_spaces(label).casefold()
+
+
+def _tidy_spaces(label: str) -> str:
+    return " ".join(label.strip(" " + _INVISIBLE).split())
 
 
 def _merging(column: str, levels: Sequence[Any]) -> str:
@@ -96,9 +100,10 @@ def _merging(column: str, levels: Sequence[Any]) -> str:
         column += ".str.normalize('NFKC')"
     if any(mark in label for label in text for mark in _INVISIBLE):
         column += f".str.strip({' ' + _INVISIBLE!a})"
-    stripped = [label.strip().strip(_INVISIBLE).strip() for label in normal]
+    stripped = [_tidy_spaces(label) for label in normal]
     if stripped != normal:
-        column += ".str.strip()"
+        outer = stripped == [label.strip() for label in normal]
+        column += ".str.strip()" if outer else ".str.split().str.join(' ')"
     if len(set(map(str.casefold, stripped))) < len(set(stripped)):
         column += ".str.casefold()"
     return column

@@ -15,6 +15,7 @@ from svcmstats.design.columns import Column, count, find_missing, kind_of, norma
 from svcmstats.design.expression import Expression
 from svcmstats.design.grouping import code_times, date_level
 from svcmstats.design.index import Index
+from svcmstats.design.labels import check_levels
 from svcmstats.design.sample import evaluate_rows
 from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError, FormulaError
@@ -75,6 +76,8 @@ class Timeline:
         """Place every row that has a unit and a time, in use or not."""
         units, times, complete = _read(table, unit, time, new=False)
         codes, known = pd.factorize(units)
+        if unit is not None:  # a misspelt unit has no lags, and would go unseen
+            check_levels(unit.code, known.tolist())
         ordered = calendar = None
         if times is None:
             if len(known) > 1:

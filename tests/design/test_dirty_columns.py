@@ -120,7 +120,14 @@ def test_true_factors_stay(levels, data):
 @pytest.mark.parametrize("frame", FRAMES)
 @pytest.mark.parametrize(
     "variant",
-    ["süd", "Süd ", "\xa0Süd", "\ufeffSüd", unicodedata.normalize("NFD", "Süd")],
+    [
+        "süd",
+        "Süd ",
+        "Süd\x00",
+        "\xa0Süd",
+        "\ufeffSüd",
+        unicodedata.normalize("NFD", "Süd"),
+    ],
 )
 def test_labels_typed_in_two_ways_are_refused(variant, frame, data):
     data["c"] = FLAG.map({0: "Süd", 1: "Nord"}).mask(ROWS == 4, variant)

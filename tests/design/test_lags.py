@@ -184,6 +184,13 @@ def test_a_new_time_must_lie_on_the_calendar():
         result.predict(data[:1].assign(t=1960.04))
 
 
+def test_a_misspelt_unit_is_refused_although_its_row_has_no_lag():
+    data = panel().replace({"firm": {"a": "a b"}})
+    data.loc[data.index[data.firm == "a b"][0], "firm"] = "a\xa0 b"
+    with pytest.raises(DataError, match="differ only in case, spaces"):
+        svcm.from_formula("y ~ lag(x)", data, **PANEL)
+
+
 def test_dask_refuses_lags():
     with pytest.raises(FormulaError, match="reads across rows.*as a column"):
         svcm.from_formula("y ~ vc(lag(x), u)", dd.from_pandas(panel(), 2), **PANEL)
