@@ -157,7 +157,9 @@ def plot(
     page = look.page(len(panels))
     for ax, panel, found in zip(page.axes, panels, tables, strict=True):
         points, level = panel.axis.discrete and at is None, panel.level(constants)
-        heights = [*view(found[0], bool(kinds)), *[level] * bool(np.isfinite(level))]
+        heights = [*view(found[0], bool(kinds))]
+        if np.isfinite(level) and panel.asked.denominator is None:
+            heights.append(level)  # A ratio of constants may lie far off.
         _draw_estimate(page, ax, found, kinds, alpha, points, heights)
         if np.isfinite(level):
             line = ax.axhline(level, color=canvas.ink(), linestyle="--", lw=1)

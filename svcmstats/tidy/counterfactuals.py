@@ -12,6 +12,7 @@ import pandas as pd
 from svcmstats._types import Bools, Floats
 from svcmstats.design.changes import Cases, Coded, Results, Variable, spans_time
 from svcmstats.design.columns import Column
+from svcmstats.design.encoder import Encoder
 from svcmstats.exceptions import DataError, OptionError
 from svcmstats.fitting.state import Fitted
 from svcmstats.inference.effects import predict
@@ -49,6 +50,11 @@ class Effect:
         """The model's variables."""
         return Variables(self.state.problem.source)
 
+    @property
+    def encoder(self) -> Encoder:
+        """How the model codes its rows."""
+        return self.state.problem.source.encoder
+
     @cached_property
     def index(self) -> int | None:
         """The position of the index that is set."""
@@ -64,10 +70,7 @@ class Effect:
     @cached_property
     def codes(self) -> list[str]:
         """The expressions that move. A slope holds comparisons such as ``x > 0``."""
-        codes, levels = (
-            self.variables.codes(self.change.variable),
-            self.state.problem.source.encoder.levels,
-        )
+        codes, levels = self.variables.codes(self.change.variable), self.encoder.levels
         return [code for code in codes if self.change.levels or code not in levels]
 
     def at(self, points: Floats) -> Functional:
@@ -94,9 +97,8 @@ class Effect:
                 needed = [high.columns, low.columns]
             scaling, unknown = state.fit.rows.scaling, np.zeros(len(cases), dtype=bool)
             for columns in needed:
-                x = (
-                    columns[:p] - nonlinear * scaling.centre[:p, None]
-                ) / scaling.scale[:p, None]
+                x = columns[:p] - nonlinear * scaling.centre[:p, None]
+                x /= scaling.scale[:p, None]
                 unknown |= state.support.unknown(low.u.clip(0, 1), x, bridge=True)
             used = np.any([each[:p, chosen].any(axis=1) for each in needed], axis=0)
             return used * 1.0, int(unknown[chosen].sum())
@@ -115,13 +117,13 @@ class Effect:
         self, points: Floats, settings: dict[Variable, Any]
     ) -> tuple[Sums, list[Floats]]:
         state, margins, fit = self.state, self.margins, self.state.fit
-        scaling, _ = fit.rows.scaling, margins.grids
+        scaling = fit.rows.scaling
+        _ = margins.grids  # which a partition cannot find for itself
 
         def work(cases: Cases) -> tuple[Sums, Floats, float, int]:
             sides, steps, chosen = self._sides(cases, settings)
-            shares = (np.ones(len(cases)) if cases.weights is None else cases.weights)[
-                chosen
-            ]
+            shares = np.ones(len(cases)) if cases.weights is None else cases.weights
+            shares = shares[chosen]
             rest = np.full(len(cases), scaling.centre[-1] if margins.link else 0.0)
             if margins.link and state.design.absorbed:
                 seen = cases.code(cases.results)
@@ -137,7 +139,7 @@ class Effect:
                 for side, sign in zip(sides, (1, -1), strict=True)
             ]
             at = np.array([points, points])
-            if self.along in self.codes:
+            if self.index is not None and self.along in self.codes:
                 at[:] = [side.u[self.index, :1].clip(0, 1) for side in sides]
             return margins.add_up(scenarios, list(at)), at, shares.sum(), 1
 
@@ -151,11 +153,9 @@ class Effect:
     ) -> tuple[list[Coded], Floats, Bools]:
         """Code the rows after and before the change; give its sizes, and who counts."""
         change, variable = self.change, self.change.variable
-        chosen = (
-            np.ones(len(cases), dtype=bool)
-            if self.where is None
-            else cases.where(self.where)
-        )
+        chosen = np.ones(len(cases), dtype=bool)
+        if self.where is not None:
+            chosen = cases.where(self.where)
         if not self.codes:  # a selected fit may have lost the variable with its index
             return [cases.code(cases.results)] * 2, np.ones(len(cases)), chosen
         given = {name: cases.filled(name, value) for name, value in settings.items()}
@@ -171,9 +171,9 @@ class Effect:
         tried = []
         for share in (1, 0.5) if self._transformed(cases) else (1,):
             high, low = self._neighbours(cases, values.astype(float), share)
-            tried.append(
-                (evaluate(high), evaluate(low), cases.used(variable, high - low))
-            )
+            # A value that is missing, and that a term fills in, does not move.
+            steps = np.nan_to_num(cases.used(variable, high - low), nan=1.0)
+            tried.append((evaluate(high), evaluate(low), steps))
         self._refuse_jumps(cases, tried)
         return [cases.code(each) for each in tried[0][:2]], tried[0][2], chosen
 
@@ -187,11 +187,11 @@ class Effect:
         self, cases: Cases, values: Floats, share: float
     ) -> tuple[Floats, Floats]:
         """Step to either side, within the range where the terms surely exist."""
-        (low, high), indices = self.change.bounds, set(cases.encoder.indices)
-        moves_index = indices.intersection(self.codes)
-        step: Any = (
-            share * self.change.deviation * (INDEX_STEP if moves_index else STEP)
-        )
+        pairs = zip(self.encoder.indices, self.state.fit.rows.spreads, strict=False)
+        # Outliers swell an index's deviation, but its curves bend within its bulk.
+        moves_index = [spread.width for name, spread in pairs if name in self.codes]
+        step: Any = INDEX_STEP * min(moves_index) if moves_index else STEP
+        step, (low, high) = step * share * self.change.deviation, self.change.bounds
         transformed = self._transformed(cases)
         if any(spans_time(cases.expressions[code]) for code in transformed):
             return values + step, values - step  # a row and its lags must move alike
@@ -228,21 +228,16 @@ class Effect:
             return self.searched._column
         if self.along is None:
             return None
-        expression = self.state.problem.source.encoder.expressions[self.along]
+        expression = self.encoder.expressions[self.along]
         names = set(expression.columns.values())
-        return (
-            Variable(names.pop())
-            if len(names) == 1 and not (expression.parts or spans_time(expression))
-            else None
-        )
+        if len(names) > 1 or expression.parts or spans_time(expression):
+            return None
+        return Variable(names.pop())
 
     @cached_property
     def _following(self) -> list[str]:
         """The regressors' expressions that follow that column; its dummies stay."""
-        encoder, offset = (
-            self.state.problem.source.encoder,
-            self.state.problem.source.extras.offset,
-        )
+        encoder, offset = self.encoder, self.state.problem.source.extras.offset
         factors = {offset, *(code for term in encoder.terms for code in term.factors)}
         codes = self.variables.codes(self._column) if self._column else []
         flags = [False, True]
@@ -254,27 +249,23 @@ class Effect:
     def _tied(self) -> Variable | None:
         """That column, if the effect depends on more of it than the curves."""
         if self.along in self.codes:
-            if (
-                self._column != self.change.variable
-                and not self.change.variable.derived
-            ):
+            variable = self.change.variable
+            if self._column != variable and not variable.derived:
                 raise OptionError(
                     f"{self.change.label} is one part of the index {self.along}, so it "
                     "cannot be traced along it. Pass at='observed'."
                 )
-            return self.change.variable
+            return variable
         moved, following = set(self.codes), set(self._following)
-        terms = (set(term.factors) for term in self.state.problem.source.encoder.terms)
+        terms = (set(term.factors) for term in self.encoder.terms)
         linked = any(term & moved and term & following for term in terms)
         return self._column if following and (linked or self.state.family) else None
 
     def _invert(self, points: Floats) -> Any:
         """Return the values of that column at which the index takes unit `points`."""
-        encoder, name = self.state.problem.source.encoder, str(self.along)
-        expression, wanted = (
-            encoder.expressions[name],
-            encoder.indices[name].from_unit(points),
-        )
+        name = str(self.along)
+        expression = self.encoder.expressions[name]
+        wanted = self.encoder.indices[name].from_unit(points)
         if expression.program is None or self.change.variable == Variable(name, True):
             return wanted
         (column,) = set(expression.columns.values())

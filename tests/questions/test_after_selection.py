@@ -62,3 +62,12 @@ def test_the_bands_survive_a_file_and_a_pickle(data, model, formula, tmp_path):
         assert_allclose(again.curves()[NUMBERS], expected, 1e-5)
         assert "(average)" in again.summary().as_text()
     assert "Curves" in res.report(tmp_path / "fit.html").read_text(encoding="utf-8")
+
+
+def test_an_index_that_was_lost_still_has_its_effect(data):
+    data["y"] = data.u + data.z + np.random.default_rng(0).normal(size=len(data))
+    res = svcm.from_formula("y ~ vc(z, u) + u", data).select().fit()
+    assert res.method == "linear"
+    for at in 0.5, "observed":
+        found = res.marginal_effects(["u", "z"], at)
+        assert_allclose(found.estimate, res.params[["u", "z"]], 1e-6)

@@ -107,6 +107,7 @@ def test_a_denominator_that_may_be_zero_leaves_a_ratio_unbounded(data):
     assert np.isfinite(heights).all()
     assert heights[:, 1].min() < low < high < heights[:, 1].max()
     assert high - low < 100
+    assert np.isnan(ax.lines[0].get_ydata()).any()  # no line joins the pole's sides
     assert latex(number(-np.inf)) == r"$-\infty$"
 
 

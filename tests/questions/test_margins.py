@@ -1,5 +1,7 @@
 """Marginal effects, against differences of predict and statsmodels."""
 
+import warnings
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
@@ -128,6 +130,17 @@ def test_each_kind_of_variable_gets_its_own_change(data):
     assert res.marginal_effects("b", "observed").estimate[0] == pytest.approx(
         1.5, abs=0.2
     )
+
+
+def test_outliers_and_filled_values_leave_slopes_as_they_are(data):
+    data.loc[0, "u"], data["z"] = 1e4, data.z.where(data.age > 30)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", SparseDataWarning)
+        res = svcm.from_formula("y ~ vc(1, u) + z.fillna(0)", data).fit(lam=1e-16)
+    slope = res.curves("Intercept", 0.5, deriv=1).estimate
+    assert_allclose(res.marginal_effects("u", 0.5).estimate, slope, 1e-3)
+    found = res.marginal_effects("z", "observed").estimate
+    assert_allclose(found, res.params.iloc[0] * data.z.notna().mean(), 1e-6)
 
 
 def test_lags_move_with_their_variable_and_group_means_stay(data):
