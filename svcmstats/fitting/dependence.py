@@ -125,6 +125,8 @@ def few_units(problem: Problem, sandwich: Sandwich) -> list[str]:
         return []
     moments = sandwich.moments(constant_estimands(sandwich.spline))
     unseen = np.any([each.seen < BARELY_SEEN for each in moments], axis=0)
+    if sandwich.errors.nested:  # the intercept's level is measured from single rows
+        unseen &= problem.rows.levels.variances[problem.rows.n_curves : -1] > 0
     terms = list(dict.fromkeys(np.array(problem.design.constant_terms)[unseen]))
     if not terms:
         return []

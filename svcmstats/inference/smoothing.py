@@ -8,20 +8,15 @@ import numpy as np
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Search
-from svcmstats.inference.correlation import Correlation, Parameter
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.errors import ErrorModel
+from svcmstats.inference.likelihood import estimate_correlations
 from svcmstats.inference.risk import ScoreModel, guards_of
 from svcmstats.inference.variance import estimate_variance
 from svcmstats.inference.working import WorkingModel
-from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.regression import Regression, Smoothed, holding, solve
-from svcmstats.spline.search import limits, minimise
-
-# Groups whose means hold under this share of the variance have been absorbed.
-ABSORBED = 1e-3
-MOST_REFINEMENTS = 6
+from svcmstats.spline.search import limits
 
 
 @dataclass
@@ -99,113 +94,6 @@ def reestimate(
     variance = estimate_variance(plain.rows, better, working.squares_design_effect)
     working = replace(working, variance=variance or working.variance)
     return estimate_correlations(plain, working, list(working.correlations))
-
-
-def estimate_correlations(
-    found: SplineFit, working: WorkingModel, candidates: list[Correlation]
-) -> WorkingModel:
-    """Return the model with the correlations that the data show, and its scale."""
-    if not candidates:
-        return working
-    criteria, influence, rows = found.criteria, found.influence, found.rows
-    weights, fits = working.deviations(rows, -1), []
-    if working.variance is not None:
-        criteria = replace(criteria, gram=rows.total(lambda: influence.gram(weights())))
-    for candidate in candidates:
-        means = candidate.means(rows, influence, weights)
-        profile = CorrelationProfile(
-            criteria, candidate.parts(means), means.T @ means, found.log_lambda
-        )
-        if profile.is_estimable(len(means)):
-            fits.append(profile.estimate(candidate))
-    fits.sort(key=lambda each: each[0])
-    scale = fits[0][1] if fits else working.scale
-    return WorkingModel(scale, working.variance, tuple(each[2] for each in fits))
-
-
-class CorrelationProfile:
-    """The restricted likelihood of a correlation, at the best lambdas for it."""
-
-    def __init__(
-        self, criteria: Criteria, parts: Floats, between: Floats, start: Floats
-    ):
-        self.criteria, self.parts, self.between = criteria, parts, between
-        self.within, self.start = criteria.gram - between, start
-        self.lower, _, self.upper = limits(criteria)
-
-    def is_estimable(self, count: int) -> bool:
-        """Say whether the groups' means are free to differ, as under no effects."""
-        net = np.append(solve(self.criteria, self.upper).coefficients, -1.0)
-        total = net @ self.criteria.gram @ net
-        share = count / self.criteria.nobs
-        return bool(
-            total > 1e-10 * self.criteria.nobs
-            and net @ self.between @ net > ABSORBED * share * total
-        )
-
-    def estimate(self, correlation: Correlation) -> tuple[float, float, Correlation]:
-        """Return the deviance, the scale and the correlation at its posterior mean."""
-        for name, parameter in correlation.unknowns:
-            mean, error = self._posterior(correlation, name, parameter)
-            correlation = correlation.with_value(name, mean)
-            if name == "persistence":
-                correlation = replace(correlation, persistence_error=error)
-        criteria, _ = self._whitened(correlation)
-        value = self.deviance(correlation)
-        return value, criteria.variance(solve(criteria, self.start)), correlation
-
-    def deviance(self, correlation: Correlation) -> float:
-        """Return minus twice the log likelihood, searching from the last lambdas."""
-        criteria, log_determinant = self._whitened(correlation)
-        start = self.start.clip(self.lower, self.upper)
-        self.start, value, _ = minimise(
-            criteria.reml, start, self.lower, self.upper, 0.2
-        )
-        return value + log_determinant
-
-    def _whitened(self, correlation: Correlation) -> tuple[Criteria, float]:
-        weights, log_determinant = correlation.weights()
-        gram = self.within + np.tensordot(weights, self.parts, 1)
-        return replace(self.criteria, gram=gram), log_determinant
-
-    def _posterior(
-        self, correlation: Correlation, name: str, parameter: Parameter
-    ) -> tuple[float, float]:
-        """Return one parameter's posterior mean and standard deviation.
-
-        The deviance is interpolated between a grid's points, to which the mean is
-        added until it lies within a standard deviation of one of them.
-        """
-        known: dict[float, float] = {}
-        wanted = parameter.grid.tolist()
-        for _ in range(MOST_REFINEMENTS):
-            for point in wanted:
-                known[point] = self.deviance(correlation.with_value(name, point))
-            points, values = np.array(sorted(known.items())).T
-            mean, error = _integrate(points, values, parameter)
-            if np.abs(points - mean).min() < error:
-                break
-            wanted = [mean]
-        return mean, error
-
-
-def _integrate(
-    points: Floats, deviances: Floats, parameter: Parameter
-) -> tuple[float, float]:
-    """Return the mean and deviation of the density that some deviances imply."""
-    from scipy.interpolate import CubicSpline
-
-    finite = np.isfinite(deviances)
-    curve = CubicSpline(points[finite], deviances[finite])
-    low, high = points[finite][[0, -1]]
-    for _ in range(3):  # each round closes in on where the density lies
-        at = np.linspace(low, high, 201)
-        logs = parameter.log_prior(at) - curve(at) / 2
-        first, last = np.flatnonzero(logs > logs.max() - 20)[[0, -1]]
-        low, high = at[max(first - 1, 0)], at[min(last + 1, 200)]
-    density = np.exp(logs - logs.max())
-    mean = np.average(at, weights=density)
-    return float(mean), float(np.sqrt(np.average((at - mean) ** 2, weights=density)))
 
 
 def companion(pilot: SplineFit, edf: Floats) -> SplineFit:
