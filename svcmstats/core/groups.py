@@ -40,6 +40,12 @@ class Groups:
         """Sum the values in each group, over the rows at hand; None counts them."""
         return np.bincount(self.codes, values, self.count).astype(float, copy=False)
 
+    def products(self, left: Floats, right: Floats) -> Floats:
+        """Return ``left' right`` over each group's rows."""
+        order, bounds = self.layout
+        members = np.split(order, bounds[1:-1])
+        return np.array([left[each].T @ right[each] for each in members])
+
     def cross(self, other: Groups) -> Groups:
         """Return the groups of rows that share both their codes."""
         if not isinstance(self.codes, np.ndarray):  # partitions make their own

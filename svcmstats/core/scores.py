@@ -43,31 +43,21 @@ def all_scores(
     return rows.total(lambda: _scores_at_hand(influence, multiplier(), groups))
 
 
-def group_grams(
-    rows: Rows,
-    influence: Influence,
-    groups: Groups,
-    multiplier: Callable[[], Floats] | None = None,
-) -> tuple[Floats, Floats]:
-    """Return each group's cross products: of the rows, and of the multiplied rows."""
+def group_grams(rows: Rows, influence: Influence, groups: Groups) -> Floats:
+    """Return the cross products of each group's rows, from the rows in full."""
 
     def work() -> Floats:
         step()
-        order, bounds = groups.layout
-        scale, size = multiplier and multiplier(), influence.size
-        grams = np.zeros((1 + (scale is not None), groups.count, size, size))
+        (order, bounds), size = groups.layout, influence.size
+        grams = np.zeros((groups.count, size, size))
         for part in row_slices(len(order), size // 8):
             vectors, edges = dense_rows(influence, order[part]), bounds - part.start
-            for position, gram in enumerate(grams):
-                if position:
-                    vectors = vectors * scale[order[part], None]  # type: ignore[index]
-                for group, (first, last) in enumerate(pairwise(edges.clip(0))):
-                    if len(own := vectors[first:last]):
-                        gram[group] += own.T @ own
+            for gram, (first, last) in zip(grams, pairwise(edges.clip(0)), strict=True):
+                if len(own := vectors[first:last]):
+                    gram += own.T @ own
         return grams
 
-    grams = rows.total(work)
-    return grams[0], grams[-1]
+    return rows.total(work)
 
 
 def _scores_at_hand(influence: Influence, residuals: Floats, groups: Groups) -> Floats:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, wraps
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -64,6 +64,14 @@ def sparing_blas(function: F) -> F:
             return function(first, *args, **keywords)
 
     return cast(F, run)
+
+
+class Pilot(NamedTuple):
+    """The default fit, the working model, and the error model with its lags chosen."""
+
+    fit: SplineFit
+    working: WorkingModel
+    errors: ErrorModel
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,18 +196,19 @@ class Problem:
         return Support.from_rows(self.rows)
 
     @cached_property
-    def pilot(self) -> tuple[SplineFit, WorkingModel]:
-        """The default least-squares fit, and the working model found with it."""
+    def pilot(self) -> Pilot:
+        """The default least-squares fit, and the models of the errors found with it."""
         smoother = WorkingSmoother(self.errors, self._may_be_unequal)
         options = SplineOptions(read_lam(None, self.design))
         fit = fit_spline(self.rows, options, self._regress(options), smoother)
         assert smoother.estimated is not None
-        return fit, smoother.estimated
+        errors = smoother.ample or self.errors.settled(fit.rows, lambda: fit.residuals)
+        return Pilot(fit, smoother.estimated, errors)
 
     @property
     def working(self) -> WorkingModel:
         """The working model of the errors, which no option of a fit changes."""
-        return self.pilot[1]
+        return self.pilot.working
 
     @property
     def _may_be_unequal(self) -> bool:
@@ -211,25 +220,22 @@ class Problem:
     @cached_property
     def efficient(self) -> WorkingModel:
         """The working model for GLS, with variances from GLS's own residuals."""
-        (fit, working), rows = self.pilot, self.rows
+        (fit, working, errors), rows = self.pilot, self.rows
         options = SplineOptions(fit.lam * np.nan, records=fit.records)
         for _ in range(REWEIGHTINGS if working.variance else 0):
             regress = whitening(self._regress(options), working.correlation)
             better = fit_spline(reweighted(rows, working), options, regress)
-            working = reestimate(working, fit, better)
+            working = reestimate(working, fit, better, errors.ample)
         return working
 
     def gls_weighting(self) -> tuple[Rows, Correlation | None]:
         """Return the rows that GLS fits, and the correlation that it removes."""
         return reweighted(self.rows, self.efficient), self.efficient.correlation
 
-    @cached_property
+    @property
     def settled_errors(self) -> ErrorModel:
         """The error model, with any lags chosen from the pilot's residuals."""
-        if not self.errors.is_serial or self.errors.maxlags is not None:
-            return self.errors
-        fit = self.pilot[0]
-        return self.errors.settled(fit.rows, lambda: fit.residuals)
+        return self.pilot.errors if self.errors.is_serial else self.errors
 
     def sandwich(self, fit: Fit) -> Sandwich:
         """Return the covariances of one of this problem's fits."""
@@ -238,9 +244,9 @@ class Problem:
             return Sandwich(fit, errors, WorkingModel(fit.scale))
         if not fit.has_bandwidth:
             return Sandwich(fit, errors, self.working)
-        if errors.groups:
+        if errors.groups and not errors.ample:
             return Sandwich(
-                fit, errors, self.working, companion(self.pilot[0], fit.edf)
+                fit, errors, self.working, companion(self.pilot.fit, fit.edf)
             )
         variance = self.series.variance if fit.totals.heavy else None
         return Sandwich(fit, errors, WorkingModel(fit.scale, variance))
@@ -334,8 +340,8 @@ class Problem:
 
     def bandwidth_risk(self, kernel: Kernel) -> Risk:
         """Return the error of each bandwidth, as the pilot spline foretells it."""
-        fit, working = self.pilot
-        meat = working.meat(fit.rows, fit.influence, fit.criteria.gram)
+        fit, working, errors = self.pilot
+        meat = Sandwich(fit, errors, working).working_meat(fit.influence)
         noise = fit.solution.noise_ratios(meat, fit.criteria.gram)
         thin = self.support.active < min(FEW_TO_COUNT, self.rows.nobs / 20)
         return Risk(self.rows, kernel, fit.edf, noise * (~thin | thin.all()))
@@ -349,11 +355,11 @@ class Problem:
             rows, correlation = self.gls_weighting()
             regress = whitening(regress, correlation)
             if by_default:
-                smoother = WorkingSmoother(self.errors, False, WorkingModel(0))
+                smoother = WorkingSmoother(self.settled_errors, False, WorkingModel(0))
         elif options.smoothing is None and chosen.knots is None and free.all():
-            return self.pilot[0]
+            return self.pilot.fit
         elif by_default:
-            smoother = WorkingSmoother(self.errors, False, self.working)
+            smoother = WorkingSmoother(self.settled_errors, False, self.working)
         return fit_spline(rows, chosen, regress, smoother)
 
     def _regress(self, options: SplineOptions) -> Regress:

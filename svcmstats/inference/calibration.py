@@ -9,6 +9,7 @@ tr(Gamma^2)`` degrees of freedom (Bell and McCaffrey 2002; Imbens and Kolesar 20
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,6 @@ from svcmstats.core.fit import HEAVY, Estimands, Fit
 from svcmstats.core.groups import Groups, deal
 from svcmstats.core.influence import dense_rows
 from svcmstats.core.moments import row_slices
-from svcmstats.core.scores import group_grams
 from svcmstats.inference.correlation import Correlation
 from svcmstats.inference.errors import ErrorModel
 from svcmstats.inference.working import WorkingModel
@@ -28,7 +28,7 @@ from svcmstats.spline.engine import SplineFit
 # cross products would otherwise hold more numbers than MOST_CELLS.
 MOST_POOLS, MOST_CELLS = 64, 2**25
 # The noise in a sum over many estimates is that in so many principal components.
-MOST_COMPONENTS = 8
+MOST_COMPONENTS = 6
 # A sandwich whose mean is under this share of the variance holds only rounding.
 UNSEEN = 1e-6
 
@@ -59,7 +59,8 @@ class Calibration:
     Attributes
     ----------
     plain, own, cross : ndarray of shape (pools, size, size)
-        ``B_g' B_g``, ``B_g' W_gg B_g`` and ``B_g' (W B)_g``.
+        ``B_g' B_g``, ``B_g' W_gg B_g`` and ``B_g' (W B)_g``, with one
+        variance for all the rows of a pool.
     inverse : ndarray of shape (size, size)
         The map from the summed scores to the coefficients.
     pull : ndarray of shape (size,)
@@ -89,28 +90,23 @@ class Calibration:
         correlation: Correlation | None,
     ) -> Calibration:
         """Read the rows for one grouping, under its own working correlation."""
-        rows, influence, size = fit.rows, fit.influence, fit.system.size
-        blocks, deviations = errors.blocks(groups), working.deviations(rows)
-        pool_of = _pools(fit, groups, blocks)
-        unequal = None if working.variance is None else deviations
-        plain, own = group_grams(rows, influence, groups.merged(pool_of), unequal)
-        plain, own = plain[:, :size, :size], own[:, :size, :size]
-        cross = own
+        rows, size, blocks = fit.rows, fit.system.size, errors.blocks(groups)
+        pool_of, variances = _pools(fit, working, groups, blocks)
+        plain = fit.regression.group_grams(groups.merged(pool_of))[:, :size, :size]
+        own = cross = plain = np.ascontiguousarray(plain)
+        if working.variance is not None:
+            own = cross = plain * variances[:, None, None]
         if correlation is not None:
-            means = correlation.means(rows, influence, deviations)[:, :size]
-            order = np.argsort(pool_of, kind="stable")
-            members = np.split(order, np.bincount(pool_of).cumsum()[:-1])
-
-            def with_shared(coloured: Floats) -> Floats:
-                coloured -= means
-                return own + [means[each].T @ coloured[each] for each in members]
-
-            cross = with_shared(correlation.colour(means))
-            own = (
-                with_shared(correlation.colour(means, blocks))
-                if errors.is_serial
-                else cross
-            )
+            means = correlation.means(rows, fit.influence)[:, :size]
+            means = means * np.sqrt(variances)[pool_of, None]
+            members = Groups("", pool_of, len(plain))
+            cross = own + members.products(means, correlation.colour(means) - means)
+            if errors.is_serial:
+                own = own + members.products(
+                    means, correlation.colour(means, blocks) - means
+                )
+            else:
+                own = cross
         crossing = max(rows.nobs - fit.regression.nobs - errors.nested, 0)
         return cls(
             plain,
@@ -133,9 +129,13 @@ class Calibration:
     def summed(self, loadings: Floats) -> Moments:
         """Return the moments of the sum of all the estimates' sandwiches."""
         if len(loadings) > MOST_COMPONENTS:
-            _, axes = np.linalg.eigh(loadings @ self.cross.sum(axis=0) @ loadings.T)
+            _, axes = np.linalg.eigh(loadings @ self._totals[1] @ loadings.T)
             loadings = axes[:, -MOST_COMPONENTS:].T @ loadings
-        return Moments(*self._moments(loadings[None])[:, 0])
+        return Moments(*self._moments(loadings[None]))
+
+    @cached_property
+    def _totals(self) -> tuple[Floats, Floats]:
+        return self.own.sum(axis=0), self.cross.sum(axis=0)
 
     def _moments(self, loadings: Floats) -> Floats:
         """Return the three moments for sets of estimates, of shape (sets, q, size)."""
@@ -146,24 +146,29 @@ class Calibration:
             return product.reshape(pools, sets, q, size).transpose(1, 0, 2, 3)
 
         # Each pool's term loses w_g' B_g inverse B' e to the fit.
-        taken, own = _times(by_pool(self.plain), self.inverse), by_pool(self.own)
+        plain = by_pool(self.plain)
+        taken, own = (
+            _times(plain, self.inverse),
+            plain if self.own is self.plain else by_pool(self.own),
+        )
 
-        def halves(grams: Floats, products: Floats) -> Floats:
-            return (
-                _times(taken, (grams.sum(axis=0) + np.diag(self.pull)) / 2) - products
-            )
+        def halves(total: Floats, products: Floats) -> Floats:
+            return _times(taken, (total + np.diag(self.pull)) / 2) - products
 
         cross = own if self.cross is self.own else by_pool(self.cross)
         shares, kept = (np.einsum("sgqk,sqk->sg", e, loadings) for e in (cross, own))
         variance = np.maximum(shares.sum(axis=1), 1e-9 * np.abs(shares).sum(axis=1))
         variance = np.where(variance > 1e-300, variance, np.inf)[:, None]
-        half = halves(self.cross, cross)
+        half = halves(self._totals[1], cross)
         means = (kept + 2 * np.einsum("sgqk,sgqk->sg", half, taken)).clip(0) / variance
         seen = means.sum(axis=1) + UNSEEN
         mismatch = ((shares / variance - means / seen[:, None]) ** 2).sum(axis=1)
 
         # Gamma is formed as if the units were independent; see below for the rest.
-        half, shape = half if cross is own else halves(self.own, own), (sets, -1, size)
+        half, shape = (
+            half if cross is own else halves(self._totals[0], own),
+            (sets, -1, size),
+        )
         gamma = half.reshape(shape) @ taken.reshape(shape).transpose(0, 2, 1)
         gamma = (gamma + gamma.transpose(0, 2, 1)).reshape(sets, pools, q, pools, q)
         np.einsum("sgigj->sgij", gamma)[:] += own @ loadings.transpose(0, 2, 1)[:, None]
@@ -211,14 +216,28 @@ def row_noise(
     return rows.total(work) if fit.totals.heavy else noise
 
 
-def _pools(fit: SplineFit, groups: Groups, blocks: Ints) -> Ints:
-    """Return each group's pool; the units with the most leverage are kept apart."""
+def _pools(
+    fit: SplineFit, working: WorkingModel, groups: Groups, blocks: Ints
+) -> tuple[Ints, Floats]:
+    """Return each group's pool, and each pool's variance averaged by leverage.
+
+    The units with the most leverage go to different pools.
+    """
     count = int(np.clip(MOST_CELLS // fit.system.size**2, 8, MOST_POOLS))
-    if blocks[-1] < count:
-        return blocks
-    totals = fit.rows.total(
-        lambda: [groups.totals(each) for each in (fit.leverage, fit.residuals**2)]
-    )
-    return deal([np.bincount(blocks, each).astype(float) for each in totals], count)[
-        blocks
-    ]
+    if blocks[-1] < count and working.variance is None:
+        return blocks, np.ones(blocks[-1] + 1)
+    variances = working.deviations(fit.rows, 2)
+
+    def work() -> list[Floats]:
+        leverage = fit.leverage.clip(1e-12)
+        return [
+            *map(groups.totals, (leverage, fit.residuals**2, leverage * variances()))
+        ]
+
+    leverage, squares, weighted = fit.rows.total(work)
+    pool_of = blocks
+    if blocks[-1] >= count:
+        pool_of = deal(
+            [np.bincount(blocks, e) * 1.0 for e in (leverage, squares)], count
+        )[blocks]
+    return pool_of, np.bincount(pool_of, weighted) / np.bincount(pool_of, leverage)

@@ -12,6 +12,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy.linalg import lapack
@@ -38,6 +39,8 @@ PERSISTENCE = Parameter(
     np.array([-2, -1, -0.4, 0, 0.4, 0.8, 1.25, 1.8, 2.5, 3.5]),
     lambda z: -2 * np.log(np.cosh(z)),
 )
+# The search, the corrections and the whitening all need the same means.
+_PLAIN_MEANS = WeakKeyDictionary[Influence, dict[Groups, Floats]]()
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,12 +99,20 @@ class Correlation(ABC):
         """Return the parameters as a reader would state them."""
 
     def means(
-        self, rows: Rows, influence: Influence, multiplier: Callable[[], Floats]
+        self,
+        rows: Rows,
+        influence: Influence,
+        multiplier: Callable[[], Floats] | None = None,
     ) -> Floats:
-        """Return the scaled means of the multiplied rows."""
-        sums = all_scores(rows, influence, multiplier, self.groups)
+        """Return the scaled means of the rows, times any multiplier."""
+        known = _PLAIN_MEANS.setdefault(influence, {})
+        if multiplier is None and self.groups in known:
+            return known[self.groups]
+        sums = all_scores(
+            rows, influence, multiplier or (lambda: np.ones(len(rows))), self.groups
+        )
         sums /= np.sqrt(self.sizes)[:, None]
-        return sums
+        return sums if multiplier else known.setdefault(self.groups, sums)
 
     def with_value(self, name: str, value: Any) -> Correlation:
         """Return the correlation with one of its `unknowns` set."""

@@ -146,25 +146,27 @@ class Sandwich:
 
     def pool(self, estimands: Estimands, shadow: Estimands | None = None) -> Pooled:
         """Compare the sum of the estimates' variances with the working model's."""
-        expected = self._working_variances(estimands).sum()
-        if not expected > 0:
+        if self.errors.ample:
             return Pooled(1.0, self.dof)
+        if not (expected := self._working_variances(estimands).sum()) > 0:
+            return Pooled(1.0, self.dof)
+        raw = np.sum(self._raw_variances(estimands), axis=1, keepdims=True)
         if not self.errors.groups:
             noise = row_noise(self.fit, self.working, estimands, expected)
-            found = self._raw_variances(estimands)[0]
-            dof = 1 / (noise[0] + 1 / self.dof)
-        else:
-            found = self._corrected(estimands, shadow)[0].variances
-            loadings = self._visible(shadow or estimands)
-            noises = [each.summed(loadings).noise for each in self._calibrations]
-            dof = 1 / np.max(noises, initial=1e-9)
-        return Pooled(float(found.sum() / expected), float(dof))
+            return Pooled(
+                float(raw[0, 0] / expected), 1 / float(noise[0] + 1 / self.dof)
+            )
+        loadings = self._visible(shadow or estimands)
+        moments = [each.summed(loadings) for each in self._calibrations]
+        found, _ = self._rescaled([*raw], np.array([expected]), moments)
+        return Pooled(float(found.variances[0] / expected), float(found.dof[0]))
 
     @property
     def pools(self) -> bool:
         """Whether a curve's value may rest on so few units as to need its pool."""
         robust = self.errors.allows_unequal_variances
-        return bool(self.errors.groups or (robust and self.fit.totals.heavy))
+        needy = self.errors.groups or (robust and self.fit.totals.heavy)
+        return bool(needy) and not self.errors.ample
 
     def pool_evenly(
         self, estimands: Estimands, shadow: Estimands | None
@@ -189,9 +191,11 @@ class Sandwich:
 
     def seen_under(self, estimands: Estimands, inverse: Floats) -> float:
         """Return the share of a summed variance that another fit's residuals show."""
+        if self.errors.ample:
+            return 1.0
         coarsest = min(self._calibrations, key=lambda each: each.units)
         other = replace(coarsest, inverse=inverse)
-        return float(other.summed(self._visible(estimands)).seen)
+        return float(other.summed(self._visible(estimands)).seen[0])
 
     def moments(self, estimands: Estimands) -> list[Moments]:
         """Return how each grouping's sandwich behaves, for a spline's estimates."""
@@ -229,7 +233,13 @@ class Sandwich:
             noise = row_noise(self.fit, self.working, estimands, working)
             dof = np.clip(1 / noise.clip(1e-12) - 1, 1e-3, self.dof)
             return Assessed(raw[0], dof), 0 * dof
-        moments, found = self.moments(shadow or estimands), []
+        return self._rescaled(raw, working, self.moments(shadow or estimands))
+
+    def _rescaled(
+        self, raw: list[Floats], working: Floats, moments: list[Moments]
+    ) -> tuple[Assessed, Floats]:
+        """Do as `_corrected`, given each grouping's sandwich and how it behaves."""
+        found = []
         for each, own, groups in zip(moments, raw, self.errors.groups, strict=False):
             unscaled = own / self._factor(groups)
             found.append((unscaled + UNSEEN * working) / each.seen)
@@ -272,7 +282,7 @@ class Sandwich:
 
     def _pull(self, fit: Fit, influence: Influence) -> Floats:
         """Return the variance that the penalty's pull adds to the scores."""
-        if not self.errors.groups:
+        if not self.errors.groups or self.errors.ample:
             return fit.bias_variance(self._meats(influence)[0])
         guards = np.array([each.ratio for each in self.guards])
         return fit.bias_variance(self.working_meat(influence), guards)
@@ -291,6 +301,8 @@ class Sandwich:
 
     def working_meat(self, influence: Influence) -> Floats:
         """Return the scores' covariance under the working model."""
+        if self.errors.ample:
+            return self._meats(influence)[0]
         rows, plain = self.fit.rows, self.fit.known_gram(influence)
         return self._once(
             influence, "working", lambda: self.working.meat(rows, influence, plain)

@@ -77,7 +77,7 @@ def hausman(plain: Series, efficient: Series) -> Floats:
         for groups in errors.groups
     ] or [rows.total(lambda: difference.gram(ones()))]
     spread = np.max([variances(np.eye(len(meat)), meat) for meat in meats], axis=0)
-    if errors.groups:
+    if not errors.conventional:
         spread /= sandwich.moments(first)[0].seen
     spread += NEGLIGIBLE**2 * own.variances + 1e-300
     return 2 * special.stdtr(own.dof, -np.abs(first.value - second.value) / spread**0.5)

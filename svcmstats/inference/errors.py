@@ -21,6 +21,9 @@ from svcmstats.inference.correlation import (
 
 # Past this leverage a row is fitted exactly, and its residual says nothing.
 INTERPOLATED = 0.999
+# With so many blocks of periods, in all and for each degree of freedom of a curve, the
+# corrections are a few percent. Past LONGEST periods they would take too much memory.
+AMPLE_BLOCKS, AMPLE_PER_EDF, LONGEST = 400, 30, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,8 @@ class ErrorModel:
         The fixed effects that lie within clusters, and so cost the errors no freedom.
     gls : bool
         Whether the fit itself is made under the working model.
+    ample : bool
+        Whether a series is so long that its sandwich can stand for the working model.
     """
 
     kind: str = "HC3"
@@ -53,6 +58,7 @@ class ErrorModel:
     conventional: bool = True
     nested: int = 0
     gls: bool = False
+    ample: bool = False
 
     #: The kind of dependence that is allowed for, in a word.
     dependence: ClassVar[str | None] = None
@@ -88,6 +94,10 @@ class ErrorModel:
     def settled(self, rows: Rows, residuals: Callable[[], Floats]) -> ErrorModel:
         """Fill in the options that depend on the residuals."""
         return self
+
+    def if_ample(self, fit: Fit) -> ErrorModel | None:
+        """Return the model for an `ample` sample, if this fit's sample is one."""
+        return None
 
     def residuals(self, fit: Fit) -> Floats:
         """Return the residuals at hand, as the covariance type adjusts them."""
@@ -157,7 +167,7 @@ class Dependent(ErrorModel):
 
     def unbiased(self) -> ErrorModel:
         """Return the form that is corrected under the working model."""
-        return replace(self, conventional=False)
+        return self if self.ample else replace(self, conventional=False)
 
     @cached_property
     def groupings(self) -> list[Groups | None]:
@@ -247,6 +257,19 @@ class Serial(Dependent):
         andrews = 1.1447 * (alpha * time.count) ** (1 / 3)
         fewest = 4 * (time.count / 100) ** (2 / 9)
         return replace(self, maxlags=int(min(max(andrews, fewest), most)))
+
+    def if_ample(self, fit: Fit) -> ErrorModel | None:
+        """Return the conventional model, if the blocks of periods are very many."""
+        periods = self.groups[0].count
+        if periods < 10 * AMPLE_BLOCKS:
+            return None
+        found = replace(self, conventional=True, ample=True).settled(
+            fit.rows, lambda: fit.residuals
+        )
+        needed = max(AMPLE_BLOCKS, AMPLE_PER_EDF * fit.edf.max(initial=0))
+        return (
+            found if found.independent_units(0) >= needed or periods > LONGEST else None
+        )
 
     def factor(self, fit: Fit, groups: Groups | None) -> float:
         """Return statsmodels' small-sample factor, at the effective rank."""

@@ -45,13 +45,35 @@ def estimate_correlations(
     if working.variance is not None:
         criteria = replace(criteria, gram=rows.total(lambda: influence.gram(weights())))
     for candidate in candidates:
-        means = candidate.means(rows, influence, weights)
+        means = candidate.means(rows, influence, weights if working.variance else None)
         profile = CorrelationProfile(criteria, candidate, means, fit.log_lambda)
         if profile.is_estimable():
             found.append(_apart_from_jumps(profile, rows, weights))
     found.sort(key=lambda each: each.deviance)
     scale = found[0].scale if found else working.scale
     return WorkingModel(scale, working.variance, tuple(e.correlation for e in found))
+
+
+def correlation_of_residuals(
+    fit: SplineFit, working: WorkingModel, candidate: Correlation
+) -> WorkingModel:
+    """Do as `estimate_correlations`, for a series so long that the fit is exact."""
+    rows, groups, weights = fit.rows, candidate.groups, working.deviations(fit.rows, -1)
+
+    def work() -> tuple[Floats, Floats]:
+        columns = np.array([np.ones(len(rows)), fit.residuals * weights()])
+        return columns @ columns.T, np.transpose([*map(groups.totals, columns)])
+
+    gram, sums = rows.total(work)
+    criteria, means = (
+        Criteria(gram, np.empty((0, 1)), rows.nobs),
+        sums / np.sqrt(sums[:, :1]),
+    )
+    profile = CorrelationProfile(criteria, candidate, means, np.empty(0))
+    if not profile.is_estimable():
+        return working
+    found = profile.estimate()
+    return WorkingModel(found.scale, working.variance, (found.correlation,))
 
 
 def _apart_from_jumps(

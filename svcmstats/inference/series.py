@@ -66,7 +66,7 @@ class Series:
             return np.log(np.clip(sizes, 1, None)), Search()
 
         regression, errors = regress(system), errors.unbiased()
-        if whiten and working.correlation is not None:
+        if whiten and working.correlation and (errors.gls or not errors.ample):
             regression = WhitenedRegression(regression, working.correlation)
         fit = finish(regression.smooth(choose, penalties=damping))
         left = (

@@ -10,11 +10,14 @@ from svcmstats._types import Floats
 from svcmstats.core.fit import Search
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.errors import ErrorModel
-from svcmstats.inference.likelihood import estimate_correlations
+from svcmstats.inference.likelihood import (
+    correlation_of_residuals,
+    estimate_correlations,
+)
 from svcmstats.inference.risk import ScoreModel, guards_of
 from svcmstats.inference.variance import estimate_variance
 from svcmstats.inference.working import WorkingModel
-from svcmstats.spline.engine import SplineFit, finish
+from svcmstats.spline.engine import Outgrown, SplineFit, finish
 from svcmstats.spline.regression import Regression, Smoothed, holding, solve
 from svcmstats.spline.search import limits
 
@@ -27,52 +30,73 @@ class WorkingSmoother:
     ----------
     working : WorkingModel or None
         If None, the model is estimated, and left in `estimated`.
+    ample : ErrorModel or None
+        The errors' model, if the series turned out to be ample.
     """
 
     errors: ErrorModel
     unequal: bool
     working: WorkingModel | None = None
     estimated: WorkingModel | None = None
-
-    @property
-    def always(self) -> bool:
-        """Whether plain REML may be too rough to judge the knots by."""
-        return bool(self.errors.groups)
+    ample: ErrorModel | None = None
 
     def __call__(
-        self, regression: Regression, found: SplineFit, fixed: Floats
+        self,
+        regression: Regression,
+        found: SplineFit,
+        fixed: Floats,
+        outgrown: Outgrown,
     ) -> SplineFit:
         """Choose again the lambdas that are NaN in `fixed`, and fit."""
-        first, chosen = found, np.isnan(fixed) & found.criteria.penalties.any(axis=1)
-        if (working := self.working) is None:
-            working, found = self._estimate(found, fixed)
+        if outgrown(found) and not self.errors.groups:
+            return found
+        first, working = found, self.working
+        errors = self.errors.if_ample(found) if working is None else None
+        errors = errors or self.errors
+        if working is None:
+            working, found = self._estimate(found, errors, fixed, outgrown)
             self.estimated = working
+            self.ample = errors if errors.ample else None
         else:  # a whitened regression has its own scale
             working = replace(working, scale=working.scale or _scale(found))
-            found = _refit(found, working, fixed)
-        if chosen.any() and (self.errors.groups or working.variance is not None):
-            sandwich = Sandwich(found, self.errors.unbiased(), working)
+            found = found if errors.ample else _refit(found, working, fixed)
+        if outgrown(found):
+            return found
+        if _is_open(found, fixed) and (errors.groups or working.variance is not None):
+            sandwich = Sandwich(found, errors.unbiased(), working)
             model = ScoreModel.build(
                 found.criteria, sandwich.working_meat(found.influence)
             )
-            found = model.refit(found, fixed, guards_of(sandwich))
+            found = model.refit(
+                found, fixed, None if errors.ample else guards_of(sandwich)
+            )
         if found is first:
             return found
         return finish(regression.smooth(holding(found.log_lambda, found.search)))
 
     def _estimate(
-        self, found: SplineFit, fixed: Floats
+        self, found: SplineFit, errors: ErrorModel, fixed: Floats, outgrown: Outgrown
     ) -> tuple[WorkingModel, SplineFit]:
         """Estimate the correlation, then the variances, then the correlation again."""
-        candidates = self.errors.correlations(found.rows)
-        working = estimate_correlations(found, WorkingModel(_scale(found)), candidates)
-        found = _refit(found, working, fixed)
-        effect = working.squares_design_effect
-        if self.unequal and (variance := estimate_variance(found.rows, found, effect)):
-            working = WorkingModel(found.error_variance, variance)
+        candidates = errors.correlations(found.rows)
+
+        def correlated(working: WorkingModel) -> tuple[WorkingModel, SplineFit]:
+            if errors.ample:
+                return correlation_of_residuals(found, working, candidates[0]), found
             working = estimate_correlations(found, working, candidates)
-            found = _refit(found, working, fixed)
+            return working, _refit(found, working, fixed)
+
+        working, found = correlated(WorkingModel(_scale(found)))
+        if self.unequal and not outgrown(found):
+            effect = working.squares_design_effect
+            if variance := estimate_variance(found.rows, found, effect):
+                return correlated(WorkingModel(found.error_variance, variance))
         return working, found
+
+
+def _is_open(fit: SplineFit, fixed: Floats) -> bool:
+    """Say whether any lambda is left to choose."""
+    return bool(fit.criteria.penalties[np.isnan(fixed)].any())
 
 
 def _scale(fit: SplineFit) -> float:
@@ -81,18 +105,20 @@ def _scale(fit: SplineFit) -> float:
 
 def _refit(fit: SplineFit, working: WorkingModel, fixed: Floats) -> SplineFit:
     """Smooth away what a working correlation explains, so that residuals show it."""
-    if working.correlation is None or not fit.criteria.penalties[np.isnan(fixed)].any():
+    if working.correlation is None or not _is_open(fit, fixed):
         return fit
     meat = working.meat(fit.rows, fit.influence, fit.criteria.gram)
     return ScoreModel.build(fit.criteria, meat).refit(fit, fixed)
 
 
 def reestimate(
-    working: WorkingModel, plain: SplineFit, better: SplineFit
+    working: WorkingModel, plain: SplineFit, better: SplineFit, ample: bool
 ) -> WorkingModel:
     """Estimate the model of a plain fit again, from a better fit's residuals."""
     variance = estimate_variance(plain.rows, better, working.squares_design_effect)
     working = replace(working, variance=variance or working.variance)
+    if ample:
+        return working
     return estimate_correlations(plain, working, list(working.correlations))
 
 

@@ -50,8 +50,7 @@ class WhitenedRegression(Regression):
 
     @cached_property
     def _means(self) -> Floats:
-        rows, influence = self.system.rows, self.inner.influence
-        return self.correlation.means(rows, influence, lambda: np.ones(len(rows)))
+        return self.correlation.means(self.system.rows, self.inner.influence)
 
     @cached_property
     def influence(self) -> ShiftedInfluence:
@@ -73,11 +72,28 @@ class WhitenedRegression(Regression):
 
     def grams(self, folds: Ints | None = None) -> Floats:
         """Return the whitened rows' cross products for each fold."""
-        influence = self.influence
         if folds is None:
             return self.gram_under(self.correlation)[None]
-        each = Groups("", folds, int(folds.max()) + 1)
-        return group_grams(self.system.rows, influence, each)[0]
+        return self.group_grams(Groups("", folds, int(folds.max()) + 1))
+
+    def group_grams(self, groups: Groups) -> Floats:
+        """Return the whitened rows' cross products in each group."""
+        rows, own, sizes = (
+            self.system.rows,
+            self.correlation.groups,
+            self.correlation.sizes,
+        )
+        first, second = rows.total(
+            lambda: [own.totals(groups.codes.astype(float) ** k) for k in (1, 2)]
+        )
+        if not np.allclose(
+            first**2, second * sizes, rtol=1e-12
+        ):  # the groups cut across
+            return group_grams(rows, self.influence, groups)
+        members = Groups("", np.rint(first / sizes).astype(np.intp), groups.count)
+        means, white = self._means, self.correlation.whiten(self._means)
+        change = members.products(white, white) - members.products(means, means)
+        return self.inner.group_grams(groups) + change
 
     def gram_under(self, correlation: Correlation) -> Floats:
         """Return the cross products of the rows, whitened by any such correlation."""

@@ -73,7 +73,9 @@ class WorkingModel:
             plain = rows.total(lambda: influence.gram(deviations()))
         if (correlation := self.correlation) is None:
             return self.scale * plain
-        means = correlation.means(rows, influence, deviations)
+        means = correlation.means(
+            rows, influence, deviations if self.variance else None
+        )
         shared = means.T @ (correlation.colour(means) - means)
         return self.scale * (plain + (shared + shared.T) / 2)
 

@@ -209,6 +209,8 @@ class AbsorbedRegression(Regression):
         """Return the projected rows' cross products for each fold."""
         if self._grams is not None and self._plain.has_read(folds):
             return self._grams
+        if self._grams is not None and folds is None:
+            return self._grams.sum(axis=0, keepdims=True)
         raw, absorber = self.system.influence, self.absorber
         cells = [Cells.split(factor, folds) for factor in absorber.factors]
         sums = [each.sums(raw, absorber.roots) for each in cells]

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from itertools import chain, compress
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -192,17 +192,10 @@ class SplineFit(Fit):
         return self.criteria.gram if influence is self.influence else None
 
 
-class Refiner(Protocol):
-    """Chooses the lambdas again, for errors that are not independent and alike."""
-
-    @property
-    def always(self) -> bool:
-        """Whether the first choice may be too rough even to judge the knots by."""
-
-    def __call__(
-        self, regression: Regression, found: SplineFit, fixed: Floats
-    ) -> SplineFit:
-        """Return the fit at new values of the log lambdas that are NaN in `fixed`."""
+# Says whether a fit needs more knots, and so will be replaced.
+Outgrown = Callable[[SplineFit], bool]
+# Chooses again the log lambdas that are NaN, for errors not independent and alike.
+Refiner = Callable[[Regression, SplineFit, Floats, Outgrown], SplineFit]
 
 
 def fit_spline(
@@ -230,6 +223,9 @@ def fit_spline(
     def basis(smooth: Smooth, knots: bytes) -> SplineBasis:
         return smooth.basis(np.frombuffer(knots))
 
+    def outgrown(fit: SplineFit) -> bool:
+        return bool((_used(fit) > SATURATED)[rungs < tops].any())
+
     earlier, log_lambda = None, None
     while True:
         knots = [each[k].tobytes() for each, k in zip(ladders, rungs, strict=True)]
@@ -243,13 +239,12 @@ def fit_spline(
             choose_lambdas, smoothing=options.smoothing, fixed=fixed, start=log_lambda
         )
         found = finish(regression.smooth(choose, options.folds))
-        if refine and (
-            refine.always or not (_used(found) > SATURATED)[rungs < tops].any()
-        ):
-            found = refine(regression, found, fixed)
-        used = _used(found)
-        if not (saturated := (used > SATURATED) & (rungs < tops)).any():
+        if refine:
+            found = refine(regression, found, fixed, outgrown)
+        if not outgrown(found):
             return found
+        used = _used(found)
+        saturated = (used > SATURATED) & (rungs < tops)
         far = (used > FAR_SATURATED) & (rows.nobs > LARGE_SAMPLE)
         rungs = np.minimum(rungs + saturated + far, tops)
         earlier, log_lambda = regression, found.log_lambda

@@ -14,7 +14,9 @@ import numpy as np
 from svcmstats._types import Floats, Ints
 from svcmstats.core.features import PanelGram
 from svcmstats.core.fit import Search
+from svcmstats.core.groups import Groups
 from svcmstats.core.influence import Influence
+from svcmstats.core.scores import group_grams
 from svcmstats.exceptions import IdentificationError
 from svcmstats.spline.criteria import Criteria, Solution
 from svcmstats.spline.system import System
@@ -69,12 +71,23 @@ class Regression:
     def grams(self, folds: Ints | None = None) -> Floats:
         """Return the cross products of (B, y) for each fold, or for all rows as one."""
         system = self.system
+        if folds is None and self._crosses is not None:
+            whole = (each.sum(axis=0, keepdims=True) for each in self._crosses)
+            return system.influence.project(PanelGram(*whole))
         if not self.has_read(folds):
             count = 1 if folds is None else int(folds.max()) + 1
             self._crosses = system.rows.total(lambda: _crosses(system, folds, count))
             self._folds = folds
         assert self._crosses is not None
         return system.influence.project(self._crosses)
+
+    def group_grams(self, groups: Groups) -> Floats:
+        """Do as `grams` for many groups, by panel only if those are well filled."""
+        system = self.system
+        cells = groups.count * len(system.panels.starts)
+        if system.rows.nobs < cells * max(system.features.n_local / 2, 8):
+            return group_grams(system.rows, self.influence, groups)
+        return self.grams(groups.codes)
 
     def has_read(self, folds: Ints | None) -> bool:
         """Say whether the moments at hand are those of these folds."""
