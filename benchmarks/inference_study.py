@@ -1,23 +1,19 @@
-"""Coverage of intervals and bands, and size and power of the constancy tests.
+"""Coverage of intervals and bands, for both methods and for mgcv.
 
-    python benchmarks/inference_study.py [--samples 500] [--jobs 2] [--no-mgcv]
+    python benchmarks/inference_study.py [--samples 300] [--jobs 2]
 
 Writes results/inference.csv, with a row for each design, size, kind of error and
-method. mgcv is fitted to the same samples (see peers.py); --no-mgcv keeps the rows
-that the file has for it.
+method. The larger size has a third of the samples. mgcv is fitted to the first eighth
+of each cell's (see peers.py), by default and told the errors' structure.
 """
 
-import argparse
 import itertools
-from concurrent.futures import ProcessPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from peers import HERE, mgcv_fits
+from peers import mgcv_fits
 from scipy import signal, stats
-from threadpoolctl import threadpool_limits
-from tqdm import tqdm
+from studies import run
 
 import svcmstats as svcm
 
@@ -43,6 +39,11 @@ DESIGNS = {
             1 + u + 0.3 * u**2,
         ],
     ),
+    # A decay, a steep step and a constant, on an index with thin tails.
+    "step": (
+        stats.beta(2, 2.5),
+        lambda u: [np.exp(-2 * u), 0.6 * np.tanh(12 * (u - 0.45)), 0.5 + 0 * u],
+    ),
 }
 ERRORS = {
     "independent": {},
@@ -52,6 +53,7 @@ ERRORS = {
     "AR(1)": {"cov_type": "HAC"},
     "AR(1), time index": {"cov_type": "HAC"},
 }
+TOLD = {"heteroskedastic": "gaulss", "clustered": "re", "AR(1)": "rho"}
 
 
 def draw(design, n, errors, rng):
@@ -102,78 +104,36 @@ def measure(data, design, errors, method, grid):
     return [*covered.mean(axis=1), *widths, constants.mean(), *whole.all(axis=1)]
 
 
-def rejections(data, design, errors):
-    """Test the intercept and x2 while x3's curve varies: constant, then not."""
-    rank = DESIGNS[design][0].cdf(data.u)
-    base = 1 + data.x2 + np.sin(2 * np.pi * data.u) * data.x3 + data.z1 + data.e
-    wave = 3 / np.sqrt(len(data)) * np.sin(2 * np.pi * rank)
-    found = []
-    for y in (base, base + wave * (1 + data.x2)):
-        # The tests do not depend on the smoothing, so none is searched for.
-        model = svcm.from_formula(FORMULA, data.assign(y=y))
-        res = model.fit("spline", lam=1e-4, knots=5, **ERRORS[errors])
-        for options in ({}, {"method": "bootstrap", "replicates": 199}):
-            found += list(
-                res.test_curves(terms=["Intercept", "x2"], **options).pvalue <= 0.05
-            )
-    return found
-
-
-def run_cell(cell):
-    position, (design, n, errors), options = cell
-    rng = np.random.default_rng([options.seed, position])
-    samples = [draw(design, n, errors, rng) for _ in range(options.samples)]
+def work(design, n, errors, rng, count):
+    count //= 1 if n == 400 else 3
+    samples = [draw(design, n, errors, rng) for _ in range(count)]
     index, curves = DESIGNS[design]
-    grid = index.ppf(np.linspace(0.03, 0.97, 48))
-    measured = {}
-    with threadpool_limits(1):
-        tests = np.mean([rejections(each, design, errors) for each in samples], axis=0)
-        for method in ("local_linear", "spline"):
-            found = [measure(each, design, errors, method, grid) for each in samples]
-            measured[method] = [*np.mean(found, axis=0), *tests]
-    if options.mgcv:
-        estimate, se = mgcv_fits(samples, ["x1", "x2", "x3"], ["z1", "z2"], grid)
+    grid = index.ppf(np.linspace(0.03, 0.97, 24))
+    measured = {
+        method: np.mean([measure(e, design, errors, method, grid) for e in samples], 0)
+        for method in ("local_linear", "spline")
+    }
+    peers = {"mgcv": "default"}
+    peers |= {"mgcv, told": v for k, v in TOLD.items() if errors.startswith(k)}
+    for name, told in peers.items():
+        columns = ["x1", "x2", "x3"], ["z1", "z2"]
+        estimate, se = mgcv_fits(samples[: count // 8], *columns, grid, told)
         covered = np.abs(estimate - np.append(curves(grid), CONSTANTS)) <= 1.96 * se
-        by_curve = [
-            each[:, :-2].reshape(-1, 3, len(grid)) for each in (covered, 3.92 * se)
-        ]
+        by_curve = [e[:, :-2].reshape(-1, 3, len(grid)) for e in (covered, 3.92 * se)]
         means = np.concatenate([each.mean(axis=(0, 2)) for each in by_curve])
-        measured["mgcv"] = [*means, covered[:, -2:].mean()]
+        measured[name] = [*means, covered[:, -2:].mean()]
     names = [f"{what}_{curve}" for what in ("pointwise", "width") for curve in "123"]
     names += ["constants", *(f"simultaneous_{curve}" for curve in "123")]
-    names += [
-        "_".join(each)
-        for each in itertools.product(("size", "power"), ("wald", "bootstrap"), "12")
-    ]
-    labels = {"design": design, "n": n, "errors": errors}
     return [
-        labels | {"method": method} | dict(zip(names, values, strict=False))
+        {"method": method} | dict(zip(names, values, strict=False))
         for method, values in measured.items()
     ]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=500)
-    parser.add_argument("--seed", type=int, default=2027)
-    parser.add_argument("--jobs", type=int)
-    parser.add_argument("--sizes", type=int, nargs="+", default=[400, 4000])
-    parser.add_argument("--mgcv", action=argparse.BooleanOptionalAction, default=True)
-    parser.add_argument(
-        "--output", type=Path, default=HERE / "results" / "inference.csv"
-    )
-    options = parser.parse_args()
-    designs = itertools.product(DESIGNS, options.sizes, ERRORS)
-    cells = [(position, each, options) for position, each in enumerate(designs)]
-    with ProcessPoolExecutor(options.jobs) as pool:
-        rows = list(tqdm(pool.map(run_cell, cells), total=len(cells), disable=None))
-    table = pd.DataFrame(itertools.chain.from_iterable(rows))
-    if not options.mgcv and options.output.exists():
-        earlier = pd.read_csv(options.output)
-        table = pd.concat([table, earlier[earlier.method == "mgcv"]])
-    table.round(4).to_csv(options.output, index=False)
-    print(table.round(2).to_string(index=False))
-
-
 if __name__ == "__main__":
-    main()
+    sizes = [*itertools.product(DESIGNS, [400]), ("mixed", 2000)]
+    cells = [
+        {"design": design, "n": n, "errors": errors}
+        for (design, n), errors in itertools.product(sizes, ERRORS)
+    ]
+    run(__doc__, "inference", cells, work, 300)

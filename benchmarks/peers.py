@@ -44,17 +44,22 @@ def time_r(package, call, data, timeout=None):
         return float(run_r("speed.R", path, package, call, timeout=timeout))
 
 
-def mgcv_fits(samples, varying, constant, grid):
+def mgcv_fits(samples, varying, constant, grid, errors="default"):
     """Fit each sample by REML, with ``s(u, by=x, bs="cr", k=20)`` for each curve.
+
+    `errors` is what mgcv is told of them: ``"re"`` adds ``s(cluster, bs="re")``,
+    ``"rho"`` an AR(1) at its REML estimate, and ``"gaulss"`` a log standard deviation
+    that is smooth in the index and linear in the varying regressors.
 
     Returns the estimates and standard errors, each with a row for each sample: the
     curves on `grid`, one after another, and then the constants.
     """
-    columns = ["y", "u", *varying, *constant]
+    columns = ["y", "u", *varying, *constant, "cluster"]
+    samples = [each.reindex(columns=columns, fill_value=0) for each in samples]
     with tempfile.TemporaryDirectory() as folder:
         data, points, output = (Path(folder) / name for name in ("in", "grid", "out"))
-        np.array([sample[columns].to_numpy(float).T for sample in samples]).tofile(data)
+        np.array([sample.to_numpy(float).T for sample in samples]).tofile(data)
         np.asarray(grid, dtype=float).tofile(points)
         sizes = len(samples), len(samples[0]), len(varying), len(constant), len(grid)
-        run_r("mgcv_fits.R", data, points, output, *sizes)
+        run_r("mgcv_fits.R", data, points, output, *sizes, errors)
         return np.fromfile(output).reshape(len(samples), 2, -1).transpose(1, 0, 2)

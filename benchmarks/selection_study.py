@@ -34,7 +34,7 @@ ERRORS = {
     "AR(1), time index": {"cov_type": "HAC"},
     "AR(1) of 0.9, time index": {"cov_type": "HAC"},
 }
-SAMPLES = {100: 200, 400: 500, 1600: 200, 6400: 200}
+SAMPLES = {100: 100, 400: 300, 1600: 60}
 PAPER_SAMPLES, CLUSTER_SIZE, COMPARED_AT = 1000, 10, 400
 
 

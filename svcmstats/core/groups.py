@@ -32,7 +32,7 @@ class Groups:
     @cached_property
     def layout(self) -> tuple[Ints, Ints]:
         """The rows in order of group, and the bounds of each group among them."""
-        bounds = np.append(0, np.bincount(self.codes).cumsum())
+        bounds = np.append(0, np.bincount(self.codes, minlength=self.count).cumsum())
         small = self.codes.astype(np.min_scalar_type(self.count))  # sorts by radix
         return np.argsort(small, kind="stable" if small.itemsize < 4 else None), bounds
 

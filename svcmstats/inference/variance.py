@@ -18,7 +18,6 @@ from svcmstats.core.fit import Fit
 from svcmstats.core.linalg import pseudo_inverse
 from svcmstats.core.moments import row_slices
 from svcmstats.core.rows import Rows
-from svcmstats.core.sums import add_up
 
 # A residual or a regressor further out than this many standard deviations counts as
 # if it were that far, so that no single row shapes the variance.
@@ -131,24 +130,23 @@ def estimate_variance(
     """
     model = Variance.equal(rows, regressors)
 
-    def squares() -> Floats:
-        left = fit.residuals**2 / (1 - fit.leverage).clip(0.25)
-        return left if fit.rows.precision is None else left / fit.rows.precision
-
     if fit.df_resid < 1 or (scale := fit.error_variance) < 1e-13:
         return None
 
     def sums(model: Variance) -> Floats:
-        found, relative = [], squares() / scale
+        size, precision = len(model.coefficients), fit.rows.precision
+        gram = np.zeros((size + 1, size + 1))
         for part, terms in model.walk(rows):
-            ratios = (
-                relative[part] / model.at(terms)
-                if model.coefficients.any()
-                else relative[part]
-            )
-            stacked = np.vstack([terms, ratios.clip(max=OUTLYING**2) - 1])
-            found.append(stacked @ stacked.T)
-        return add_up(found)
+            expected = scale * (1 - fit.leverage[part]).clip(0.25)
+            if precision is not None:
+                expected *= precision[part]
+            if model.coefficients.any():
+                expected *= model.at(terms)
+            scores = (fit.residuals[part] ** 2 / expected).clip(max=OUTLYING**2) - 1
+            gram[:-1, :-1] += terms @ terms.T
+            gram[:, -1] += np.append(terms @ scores, scores @ scores)
+        gram[-1] = gram[:, -1]
+        return gram
 
     for _ in range(MOST_STEPS):
         gram = rows.total(partial(sums, model))

@@ -24,7 +24,7 @@ from svcmstats.spline.system import System
 
 # A curve climbs its ladder of knots if edf / functions exceeds SATURATED. With more
 # than LARGE_SAMPLE rows, one above FAR_SATURATED skips a rung that would not do either.
-SATURATED, FAR_SATURATED, LARGE_SAMPLE = 0.55, 0.8, 10**5
+SATURATED, FAR_SATURATED, LARGE_SAMPLE = 2 / 3, 0.8, 10**5
 
 
 @dataclass(frozen=True)
