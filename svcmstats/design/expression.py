@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from copy import deepcopy
@@ -398,6 +399,8 @@ class _Resolver(ast.NodeTransformer):
         if name in BUILTINS or hasattr(builtins, str(name)):
             return ast.Name(name)
         hint = suggest(str(name), self.table.names, "columns")
+        if re.fullmatch(r"[LFD]\d*", str(name), re.I) and f"{name}." in self.code:
+            hint = "For Stata's L.x, F.x and D.x, write lag(x), lead(x) and diff(x)."
         raise FormulaError(f"The data have no column {name!r}. {hint}")
 
     def _is_per_row(self, value: Any, name: str) -> bool:

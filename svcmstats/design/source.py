@@ -111,6 +111,12 @@ class Source(NewRowCoder, TimeOrder):
         """The model's formula; None if it was built from arrays."""
         return self._formula.text or None
 
+    def formula_with(self, varying: Sequence[str]) -> str | None:
+        """Write the formula in which exactly these terms vary; None for arrays."""
+        if self.formula is None:
+            return None
+        return repartition(self._formula, varying, self.encoder.categorical).text
+
     def with_factors(
         self, specs: Sequence[Any], *, time: bool = False
     ) -> tuple[Source, list[Factor]]:

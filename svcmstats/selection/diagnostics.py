@@ -9,8 +9,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svcmstats._types import Bools, Floats
-from svcmstats.design.formula import parse
-from svcmstats.design.partition import repartition
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.problem import Problem
 from svcmstats.fitting.state import Fitted
@@ -108,10 +106,7 @@ def strength(evidence: float) -> str:
 
 def formula_with(problem: Problem, varying: list[str]) -> str | None:
     """Return the formula in which exactly these terms vary."""
-    source = problem.source
-    if source.formula is None:
-        return None
-    return repartition(parse(source.formula), varying, source.encoder.levels).text
+    return problem.source.formula_with(varying)
 
 
 def bic_table(state: Fitted) -> pd.DataFrame:

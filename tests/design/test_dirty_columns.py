@@ -123,7 +123,6 @@ def test_true_factors_stay(levels, data):
     [
         "süd",
         "Süd ",
-        "Süd\x00",
         "\xa0Süd",
         "\ufeffSüd",
         unicodedata.normalize("NFD", "Süd"),

@@ -166,6 +166,7 @@ def test_lags_serve_as_instruments():
         ("lag(x)", {"unit": "g", "time": "year"}, "repeated.*for g = "),
         ("lag(x)", {"unit": "firm"}, "Pass time="),
         ("lag(x)", {"absorb": "firm"}, "crosses from one firm.*unit= and time="),
+        ("L2.x", PANEL, r"write lag\(x\)"),
         ("lag(x, 1.5)", PANEL, "whole number"),
         ("lag(x, [1, 2])", PANEL, "whole number"),
         ("lag(C(g))", PANEL, r"C\(lag\(g\)\)"),

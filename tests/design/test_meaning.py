@@ -84,6 +84,12 @@ def test_zero_plus_gives_a_curve_for_every_level(right, plain, curves, data):
     pd.testing.assert_frame_equal(columns(constant.design), expected, check_like=True)
 
 
+def test_a_selected_formula_keeps_a_curve_for_every_level(data):
+    data["y"] += 5 * np.sin(6 * data.u) * np.where(data.b, 1, -1)
+    chosen = svcm.from_formula("y ~ vc(0 + b, u) + g", data).select()
+    assert chosen.formula == "y ~ vc(b, u) + g - 1"
+
+
 def test_each_levels_curve_is_its_own_mean(data, tmp_path):
     data["y"] = np.where(data.h == "p", 1 + data.u, 3 - data.u) + 0.01 * data.y
     result = svcm.from_formula("y ~ vc(0 + C(h), u)", data).fit()
