@@ -243,17 +243,21 @@ def greatest_departure(
 class Combined(Series):
     """A series fit whose curves are some combinations, numbered from zero.
 
-    The tests of curves then apply to them as they stand.
+    The tests of curves then apply to them as they stand. Nonlinear ones are expanded
+    around the smooth `pilot`, since the series may stray where they are undefined.
     """
 
+    pilot: Any = None
     asked: Sequence[Combination] = ()
     null: str = "zero"
 
     @classmethod
-    def of(cls, series: Series, asked: Sequence[Combination], null: str) -> Combined:
+    def of(
+        cls, series: Series, pilot: Fit | None, asked: Sequence[Combination], null: str
+    ) -> Combined:
         """Take over a series fit, for tests of one null."""
         shared = {each.name: getattr(series, each.name) for each in fields(series)}
-        return cls(**shared, asked=asked, null=null)
+        return cls(**shared, pilot=pilot or series.fit, asked=asked, null=null)
 
     def space(self, curve: int) -> tuple[Smooth, SplineBasis]:
         """Return the smooth that a combination borrows, and its basis."""
@@ -277,18 +281,19 @@ class Combined(Series):
         fit, asked, (smooth, basis) = self.fit, self.asked[curve], self.space(curve)
         points, divisor = smooth.points(basis), asked.denominator
         if divisor is None:
-            return asked.at(fit, points)
+            return asked.at(self.pilot, points)
         top = replace(asked, tree=asked.tree.fraction()[0])
-        numerator = top.at(fit, points)
+        numerator = top.at(self.pilot, points)
         if self.null == "zero" or not divisor.varies:
             return numerator
         shapes = [1.0] if self.null == "constant" else smooth.null_space(points)
         frame = np.column_stack(np.broadcast_arrays(points[0], *shapes)[1:])
-        scaled = divisor.values(fit, points)[:, None] * frame
+        denominator = divisor.at(self.pilot, points)
+        scaled = denominator(fit, False).value[:, None] * frame
         # The null's r makes N - r D orthogonal to its shapes, which noise in D does
         # not bias as it would least squares.
         solver = np.linalg.pinv(frame.T @ scaled) @ frame.T
         ratios = frame @ solver @ numerator(fit, False).value
-        gaps = Functional.stack([numerator, divisor.at(fit, points)])
+        gaps = Functional.stack([numerator, denominator])
         less = np.hstack([np.eye(len(ratios)), -np.diag(ratios)])
         return gaps.combine((np.eye(len(ratios)) - scaled @ solver) @ less)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Terms
-from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.exceptions import OptionError, SparseDataWarning, check_choice, warn
 from svcmstats.fitting.options import check_count
 from svcmstats.fitting.state import Fitted
 from svcmstats.fitting.strength import measure_strengths
@@ -35,7 +35,9 @@ def curve_tests(
     named = find_quantities(problem.design, state.labels() if terms is None else terms)
     series, curves = problem.series, [asked.curves[0] for asked in named]
     if not all(asked.is_curve for asked in named):
-        series, curves = Combined.of(series, named, null), list(range(len(named)))
+        linear = all(asked.tree.is_linear for asked in named)
+        series = Combined.of(series, None if linear else problem.pilot[0], named, null)
+        curves = list(range(len(named)))
         if joint:
             _check_distinct(named)
     sets = [curves] if joint and curves else [[curve] for curve in curves]
@@ -47,6 +49,13 @@ def curve_tests(
         count = check_count("replicates", 999 if replicates is None else replicates, 19)
         test = partial(bootstrap_test, series)
         tests = [test(s, null, count, np.random.default_rng(rng or 0)) for s in sets]
+    for own in sets:
+        if isinstance(series, Combined) and np.isnan(series.values(own).value).any():
+            warn(
+                f"The test of {named[own[0]].label} is NaN, since the expression is "
+                "undefined over part of the index, as is the log of a negative curve.",
+                SparseDataWarning,
+            )
     labels = ["joint"] * len(sets) if joint else [asked.label for asked in named]
     table = np.reshape([*map(astuple, tests)], (-1, 3))
     return pd.DataFrame(table, labels, ["statistic", "df", "pvalue"])

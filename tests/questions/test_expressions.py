@@ -217,6 +217,11 @@ def test_undefined_values_and_repeated_restrictions_are_named(data):
     with pytest.warns(SparseDataWarning, match="undefined"):
         found = res.curves("log(b - 1.5)", [0.1, 0.9])
     assert found.upper.isna().tolist() == [True, False]
+    with pytest.warns(SparseDataWarning, match="undefined"):
+        assert res.test_curves(terms="log(b - 1.5)").pvalue.isna().all()
+    # Only the unsmoothed curve passes this bound.
+    bound = res.curves("a").estimate.max() + 0.01
+    assert res.test_curves(terms=f"log({bound} - a)").pvalue.notna().all()
     with pytest.raises(OptionError, match="follows from the rest"):
         res.test_curves(terms=["a", "b", "a - b"], joint=True)
     assert res.test_curves(terms=["a + b", "a - b"], joint=True).pvalue.item() < 0.01
