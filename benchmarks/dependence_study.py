@@ -90,7 +90,7 @@ def rejections(res):
     found |= {
         f"bootstrap_{name}": each for name, each in zip(names, boot, strict=False)
     }
-    return found | {"constant": each <= 0.05 for each in res.pvalues}
+    return found | dict(zip(["constant"], res.pvalues <= 0.05, strict=False))
 
 
 def lagged_response(rng):

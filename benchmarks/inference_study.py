@@ -114,7 +114,8 @@ def work(design, n, errors, rng, count):
         for method in ("local_linear", "spline")
     }
     peers = {"mgcv": "default"}
-    peers |= {"mgcv, told": v for k, v in TOLD.items() if errors.startswith(k)}
+    if told := next((v for k, v in TOLD.items() if errors.startswith(k)), None):
+        peers["mgcv, told"] = told
     for name, told in peers.items():
         columns = ["x1", "x2", "x3"], ["z1", "z2"]
         estimate, se = mgcv_fits(samples[: count // 8], *columns, grid, told)

@@ -32,7 +32,7 @@ def _run_cell(work, options, cell):
 
 
 def run(description, name, cells, work, samples):
-    """Write the rows that ``work(*cell.values(), rng, samples)`` gives for each cell."""
+    """Write the rows that ``work(*cell.values(), rng, samples)`` gives by cell."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--samples", type=int, default=samples)
     parser.add_argument("--seed", type=int, default=20270104)

@@ -132,6 +132,6 @@ def few_units(problem: Problem, sandwich: Sandwich) -> list[str]:
         return []
     return [
         f"Too few clusters bear on {' and '.join(terms)} to show the errors' variance "
-        "there, as when one cluster alone is treated. The standard errors assume that "
-        "those clusters' errors are like the others'."
+        "there, as when one cluster alone is treated. The standard errors take those "
+        "clusters to be like the others, on one degree of freedom each."
     ]

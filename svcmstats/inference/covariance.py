@@ -135,12 +135,12 @@ class Sandwich:
         if pooled is None:
             found = self._sampling(estimands, shadow)
         else:
-            local, doubt = self._corrected(estimands, shadow)
+            local, mismatch, doubt = self._corrected(estimands, shadow)
             total = local.dof + WORKING_DOF
             leaning = pooled.ratio * self._working_variances(estimands)
             blend = (local.dof * local.variances + WORKING_DOF * leaning) / total
             dof = np.minimum(total, np.maximum(local.dof, pooled.dof))
-            found = Assessed(blend, doubted(dof, doubt))
+            found = Assessed(blend, doubted(dof, doubt + 2 * mismatch / WORKING_DOF))
         root = self._added(estimands, fit, bias)
         return found._replace(variances=found.variances + (root**2).sum(axis=1))
 
@@ -158,7 +158,7 @@ class Sandwich:
             )
         loadings = self._visible(shadow or estimands)
         moments = [each.summed(loadings) for each in self._calibrations]
-        found, _ = self._rescaled([*raw], np.array([expected]), moments)
+        found, *_ = self._rescaled([*raw], np.array([expected]), moments)
         return Pooled(float(found.variances[0] / expected), float(found.dof[0]))
 
     @property
@@ -210,8 +210,10 @@ class Sandwich:
     def _sampling(self, estimands: Estimands, shadow: Estimands | None) -> Assessed:
         """Return the variances that are reported, before any allowance for bias."""
         if not self.errors.conventional:
-            found, doubt = self._corrected(estimands, shadow)
-            return found._replace(dof=doubted(found.dof, doubt))
+            found, mismatch, doubt = self._corrected(estimands, shadow)
+            # A unit whose variance the sandwich cannot show is one observation of it.
+            dof = np.minimum(found.dof, (1 / mismatch.clip(1e-12)).clip(1))
+            return found._replace(dof=doubted(dof, doubt))
         raw, *others = self._raw_variances(estimands)
         if others:
             both, larger = raw + others[0] - others[1], np.maximum(raw, others[0])
@@ -220,10 +222,11 @@ class Sandwich:
 
     def _corrected(
         self, estimands: Estimands, shadow: Estimands | None
-    ) -> tuple[Assessed, Floats]:
+    ) -> tuple[Assessed, Floats, Floats]:
         """Return variances that are unbiased under the working model.
 
-        The second result is the variance that doubts about it add to their logs.
+        Also return their `Moments.mismatch`, and the variance that doubt about the
+        persistence adds to their logs.
         """
         raw, working = (
             self._raw_variances(estimands),
@@ -232,12 +235,12 @@ class Sandwich:
         if not self.errors.groups:
             noise = row_noise(self.fit, self.working, estimands, working)
             dof = np.clip(1 / noise.clip(1e-12) - 1, 1e-3, self.dof)
-            return Assessed(raw[0], dof), 0 * dof
+            return Assessed(raw[0], dof), 0 * dof, 0 * dof
         return self._rescaled(raw, working, self.moments(shadow or estimands))
 
     def _rescaled(
         self, raw: list[Floats], working: Floats, moments: list[Moments]
-    ) -> tuple[Assessed, Floats]:
+    ) -> tuple[Assessed, Floats, Floats]:
         """Do as `_corrected`, given each grouping's sandwich and how it behaves."""
         found = []
         for each, own, groups in zip(moments, raw, self.errors.groups, strict=False):
@@ -245,12 +248,12 @@ class Sandwich:
             found.append((unscaled + UNSEEN * working) / each.seen)
         shares = np.array(found) / np.sum(found, axis=0).clip(1e-300)
         noise = np.sum(shares**2 * [each.noise for each in moments], axis=0)
-        doubt = np.sum(shares**2 * [each.mismatch for each in moments], axis=0)
-        doubt *= 2 / WORKING_DOF
+        mismatch = np.sum(shares**2 * [each.mismatch for each in moments], axis=0)
+        doubt = np.zeros(len(noise))
         if (correlation := self.working.correlation) is not None:
             # The long-run variance goes as exp(2 z), and so does what the lags miss.
             missed = (1 - moments[0].seen).clip(0)
-            doubt += (2 * correlation.persistence_error * missed) ** 2
+            doubt = (2 * correlation.persistence_error * missed) ** 2
         if len(found) > 1:
             # The larger one-way variance is a floor (MacKinnon, Nielsen and Webb).
             found.append(found[0] + found[1] - raw[2])
@@ -258,7 +261,7 @@ class Sandwich:
                 np.sum(found[:2], axis=0) / np.max(found, axis=0).clip(1e-300)
             ) ** 2
         dof = np.minimum(1 / noise.clip(1e-12), self.fit.df_resid)
-        return Assessed(np.max(found, axis=0), dof), doubt
+        return Assessed(np.max(found, axis=0), dof), mismatch, doubt
 
     def _added(self, estimands: Estimands, fit: Fit | None, bias: bool) -> Floats:
         """Return a root of what smoothing bias and the hidden level add."""
