@@ -1,4 +1,4 @@
-"""Recovery and coverage with fixed effects, instruments, families and quantiles.
+"""Recovery and coverage with fixed effects, families and quantiles.
 
     python benchmarks/applied_study.py [--samples 300] [--jobs 2] [--designs logit]
 
@@ -8,7 +8,6 @@ and z has a constant coefficient. All fits use the default errors and smoothing.
 """
 
 import argparse
-import warnings
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,7 +20,6 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 import svcmstats as svcm
-from svcmstats.exceptions import WeakInstrumentWarning
 
 FORMULA = "y ~ vc(1 + x + c, u) + z"
 GRID = np.linspace(0.03, 0.97, 48)
@@ -81,18 +79,6 @@ def fixed_effects(n, rng, method):
     return sample
 
 
-def instrumented(n, rng, absorbed=False):
-    """Let x share half its variance with two instruments, and follow the error."""
-    data = panel(n, rng) if absorbed else regressors(n, rng).assign(effect=0.0)
-    first, second, shared, own = rng.normal(size=(4, len(data)))
-    data = data.assign(w1=first, w2=second)
-    data["x"] = 0.6 * first + 0.4 * second + 0.7 * shared + data.effect / 2
-    keywords = {"endogenous": "x", "instruments": "w1 + w2"}
-    sample = Sample(data, keywords | ({"absorb": "unit + period"} if absorbed else {}))
-    data["y"] = sample.predictor + data.effect + 0.5 * (shared + data.get("e", own))
-    return sample
-
-
 def binary(n, rng, family):
     sample = Sample(regressors(n, rng), {"family": family})
     errors = rng.logistic(size=n) if family == "logit" else rng.normal(size=n)
@@ -134,8 +120,6 @@ def quantile(n, rng, level):
 DESIGNS = {
     "effects, local linear": partial(fixed_effects, method="local_linear"),
     "effects, spline": partial(fixed_effects, method="spline"),
-    "instruments": instrumented,
-    "instruments, effects": partial(instrumented, absorbed=True),
     "logit": partial(binary, family="logit"),
     "probit": partial(binary, family="probit"),
     "Poisson": counts,
@@ -179,8 +163,7 @@ def measure(sample):
 def run_cell(cell):
     design, n, options = cell
     rng = np.random.default_rng([options.seed, list(DESIGNS).index(design), n])
-    with threadpool_limits(1), warnings.catch_warnings():
-        warnings.simplefilter("ignore", WeakInstrumentWarning)
+    with threadpool_limits(1):
         found = [measure(DESIGNS[design](n, rng)) for _ in range(options.samples)]
     return {"design": design, "n": n, **pd.DataFrame(found).mean()}
 

@@ -25,6 +25,7 @@ from svcmstats.fitting.options import (
     read_lam,
 )
 from svcmstats.fitting.prepared import Prepared
+from svcmstats.inference.anderson_rubin import neighbours_under
 from svcmstats.inference.correlation import Correlation
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.efficient import reweighted, whitening
@@ -262,17 +263,21 @@ class Problem:
         """Fit without a penalty, perhaps with an intercept added on one index.
 
         Weights that depend on the indices alone change no curve's meaning, so only GLS
-        takes others. Instruments are valid only in their own rows, as they stand.
+        takes others. Instruments hold only in their own rows, and forbid whitening.
         """
         plain = self.rows, Regression
         rows, regress = self.layers.one_step() if self.layers else plain
-        errors, whiten = self.settled_errors, whiten and not self.design.endogenous
+        errors = self.settled_errors
         working = self.working if errors.groups else WorkingModel(1.0)
+        if instrumented := bool(self.design.endogenous):
+            regress, working = self._instrumented, replace(working, variance=None)
 
         def fit(own: Rows) -> Series:
             if intercept_on is not None:
                 own = own.with_varying_intercept(intercept_on)
-            return Series.from_rows(own, errors, working, regress, whiten)
+            return Series.from_rows(
+                own, errors, working, regress, whiten and not instrumented
+            )
 
         if whiten and self.gls:
             working = self.efficient
@@ -280,9 +285,9 @@ class Problem:
         series = fit(rows)
         if whiten and self._may_be_unequal:
             effect = working.squares_design_effect
-            if variance := estimate_variance(
-                rows, series.fit, effect, regressors=False
-            ):
+            # With weak instruments, the residuals of an unpenalised fit are wild.
+            guide = self.pilot[0] if instrumented else series.fit
+            if variance := estimate_variance(rows, guide, effect, regressors=False):
                 return replace(fit(rows.reweighted(variance)), variance=variance)
         return series
 
@@ -365,8 +370,15 @@ class Problem:
     def _regress(self, options: SplineOptions) -> Regress:
         if self.layers is None:
             return Regression
+        if self.design.endogenous:
+            return self._instrumented
         robust, gcv = self.errors.allows_unequal_variances, options.smoothing == "gcv"
         return partial(self.layers.regress, robust=robust, gcv=gcv)
+
+    @cached_property
+    def _instrumented(self) -> Regress:
+        assert self.layers is not None
+        return self.layers.instrumented(neighbours_under(self.errors))
 
     def spline_options(self, options: FitOptions) -> SplineOptions:
         """Check the spline options, and fill in their defaults."""

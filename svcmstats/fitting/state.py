@@ -14,7 +14,12 @@ from svcmstats.exceptions import OptionError
 from svcmstats.fitting import caveats, dependence
 from svcmstats.fitting.options import FitOptions
 from svcmstats.fitting.problem import Problem, sparing_blas
-from svcmstats.fitting.strength import Strength, measure_strengths, weak_instruments
+from svcmstats.fitting.strength import (
+    ABOUT_LIMITS,
+    Strength,
+    measure_strengths,
+    weak_instruments,
+)
 from svcmstats.inference.effects import constant_estimands
 from svcmstats.inference.intervals import Intervals, covariance, measure
 from svcmstats.kernel.engine import KernelFit
@@ -191,6 +196,7 @@ class Fitted:
         """What to know about this fit."""
         return (
             *caveats.dropped_rows(self.design),
+            *([ABOUT_LIMITS] if self.design.endogenous else []),
             *weak_instruments(self.design, self.strengths),
             *self.quantile_doubts(),
             *self.gls_doubts(),

@@ -9,19 +9,20 @@ from typing import Any
 import numpy as np
 from scipy import linalg
 
-from svcmstats._types import Floats
+from svcmstats._types import Floats, Ints
 from svcmstats.core.fit import Estimands, Search
-from svcmstats.core.linalg import pseudo_inverse
+from svcmstats.core.linalg import Inverse, pseudo_inverse
 from svcmstats.core.moments import locate
 from svcmstats.core.rows import Rows
 from svcmstats.design import Design, Index
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.options import check_count
 from svcmstats.fitting.problem import Problem, sparing_blas
+from svcmstats.inference.calibration import UNSEEN
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.errors import ErrorModel
 from svcmstats.inference.working import WorkingModel
-from svcmstats.layers.instruments import Instruments
+from svcmstats.layers.first_stage import Instruments
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.regression import Regress, Smoothed
@@ -30,6 +31,12 @@ from svcmstats.spline.system import System
 # Staiger and Stock's (1997) rule of thumb.
 WEAK = 10.0
 MOST_RANGES = 50
+ABOUT_LIMITS = (
+    "Limits, t and p-values are Anderson-Rubin ones, which hold however weak the "
+    "instruments. So t is not the estimate over its standard error."
+)
+# A coefficient with this many times the variance of a plain mean is unidentified.
+UNIDENTIFIED = 1e8
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,8 @@ def weak_instruments(design: Design, found: dict[int, list[Strength]]) -> list[s
         messages.append(
             f"The instruments are weak for {design.labels[column]}{where}: the "
             f"first-stage F is at most {highest:.1f}, against a rule of thumb of "
-            f"{WEAK:g}. Its estimate and intervals{there} are unreliable."
+            f"{WEAK:g}. Its limits and p-values allow for that, and may be unbounded; "
+            f"its estimate and standard error{there} are unreliable."
         )
     return messages
 
@@ -129,12 +137,13 @@ def _test_ranges(
     several endogenous regressors the statistic is Sanderson and Windmeijer's (2016):
     it counts only what the instruments explain apart from the other regressors.
     """
-    p, m = rows.n_curves, len(instruments.values)
+    values, endogenous = instruments.values * np.sqrt(rows.nobs), instruments.endogenous
+    p, m = rows.n_curves, len(values)
     u = rows.u[rows.index_of[column] if column < p else 0]
     inside = locate(np.append(0.0, cuts), u) == np.arange(len(cuts) + 1)[:, None]
-    split = (inside[:, None] * instruments.values).reshape(-1, rows.nobs)
+    split = (inside[:, None] * values).reshape(-1, rows.nobs)
     levels = inside * rows.roots if len(cuts) else inside[:0]
-    kept = np.flatnonzero(~instruments.endogenous)
+    kept = np.flatnonzero(~endogenous)
     curves = kept[kept < p]
 
     def regress(response: Floats) -> SplineFit:
@@ -151,16 +160,17 @@ def _test_ranges(
             Smoothed(regression, criteria, none, Search(), criteria.solve(none))
         )
 
-    fit = regress(rows.columns[column])
+    regressor = instruments.regressors[np.count_nonzero(endogenous[:column])]
+    fit = regress(regressor)
     blocks = fit.system.size - len(split) + np.arange(len(split)).reshape(-1, m)
     # A regressor that has curves on two indices is still one regressor.
     others: list[Floats] = []
-    for other in rows.columns[:-1][instruments.endogenous]:
-        if not any(np.allclose(other, x) for x in [rows.columns[column], *others]):
+    for other in instruments.regressors:
+        if not any(np.allclose(other, x) for x in [regressor, *others]):
             others.append(other)
     if others:
         slopes = np.column_stack([regress(x).solution.coefficients for x in others])
-        response = rows.columns[column].copy()
+        response = regressor.copy()
         for block, own in zip(blocks, inside, strict=True):
             weight = pseudo_inverse(fit.solution.inverse[block][:, block])
             pull = slopes[block].T @ weight
@@ -171,19 +181,37 @@ def _test_ranges(
             )
             response -= own * (net @ others)
         fit = regress(response)
-    sandwich, found = (
-        Sandwich(fit, replace(errors, conventional=True), WorkingModel(fit.scale)),
-        [],
-    )
+    plain = replace(errors, conventional=True)
+    sandwich, found = Sandwich(fit, plain, WorkingModel(fit.scale)), []
     for block, own in zip(blocks, inside, strict=True):
-        inverse, value = fit.solution.inverse[block], fit.solution.coefficients[block]
-        loadings = np.pad(inverse, ((0, 0), (0, 1)))
-        cov = sandwich.cov(Estimands(value, fit.influence, loadings), bias=False)
-        # Damping alone decides a coefficient that the range cannot identify.
-        cov += np.diag(1e-10 * rows.nobs * fit.scale * (inverse**2).sum(axis=1) + 1e-30)
-        df = max(m - len(others), 1)
-        statistic = float(value @ np.linalg.solve(cov, value)) / df
+        statistic, rank = _wald(sandwich, fit, block)
+        df = max(rank - len(others), 1)
         found.append(
-            Strength(u[own].min(), u[own].max(), int(own.sum()), statistic, df)
+            Strength(u[own].min(), u[own].max(), int(own.sum()), statistic / df, df)
         )
     return found
+
+
+def _wald(sandwich: Sandwich, fit: SplineFit, block: Ints) -> tuple[float, int]:
+    """Return Wald's statistic for some coefficients, and how many are identified.
+
+    Where the clusters are too few for their covariance to be inverted, it is replaced
+    by its mean variance, or the classical one if that is larger. This is the effective
+    F of Montiel Olea and Pflueger (2013).
+    """
+    inverse = fit.solution.inverse[block]
+    sizes, axes = np.linalg.eigh(inverse[:, block])
+    # Damping alone decides a coefficient that the range cannot identify.
+    known = sizes * fit.rows.nobs < UNIDENTIFIED
+    if not known.any():
+        return 0.0, 0
+    white = (axes[:, known] / np.sqrt(sizes[known])).T
+    loadings = np.pad(inverse, ((0, 0), (0, 1)))
+    found = Estimands(fit.solution.coefficients[block], fit.influence, loadings)
+    found = found.combine(white)
+    cov, scale = sandwich.cov(found, bias=False), max(fit.scale, 1e-30)
+    robust = Inverse.of(cov, UNSEEN * scale)
+    if robust.kept.all():
+        return float(found.value @ robust.matrix @ found.value), len(cov)
+    mean = max(float(cov.diagonal().mean()), scale)
+    return float(found.value @ found.value) / mean, len(cov)

@@ -11,6 +11,7 @@ from svcmstats.core.groups import Groups
 from svcmstats.core.progress import progress
 from svcmstats.core.scores import group_scores
 from svcmstats.inference.errors import INTERPOLATED
+from svcmstats.inference.reduced_form import for_curves
 from svcmstats.inference.series import Series
 from svcmstats.inference.tests import NOISE_FLOOR, CurveTest, departures
 
@@ -29,6 +30,7 @@ def bootstrap_test(
     squares alone, so both follow from each replicate's summed scores, and all
     replicates from one matrix product.
     """
+    series = for_curves(series, curves, null, smooth_others=False)
     fit, found = series.fit, departures(series, curves, null)
     if not len(found.weights):
         return CurveTest()

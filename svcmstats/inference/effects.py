@@ -11,7 +11,14 @@ from svcmstats.core.fit import Estimands, Fit
 from svcmstats.core.moments import locate, row_slices
 from svcmstats.core.spread import Spread
 from svcmstats.inference.covariance import Sandwich
-from svcmstats.inference.intervals import CHUNK, Intervals, Target, measure, shadow_of
+from svcmstats.inference.intervals import (
+    CHUNK,
+    Intervals,
+    Target,
+    inverted,
+    measure,
+    shadow_of,
+)
 
 
 def constant_estimands(fit: Fit) -> Estimands:
@@ -39,7 +46,13 @@ def prediction(sandwich: Sandwich, at: Floats, regressors: Floats) -> Intervals:
     found = each(sandwich, at, regressors)
     found[:-1] *= fit.rows.scaling.scale[-1]
     mean = predict(fit, at, regressors) * fit.rows.scaling.scale[-1]
-    return Intervals(*found).shifted(mean + fit.rows.scaling.centre[-1] - found[0])
+    scale, parts = (
+        fit.rows.scaling.scale[-1],
+        (np.s_[:, i : i + CHUNK] for i in range(0, m, CHUNK)),
+    )
+    targets = (_combinations(at[part], regressors[part] * scale) for part in parts)
+    intervals = inverted(sandwich, Intervals(*found), targets)
+    return intervals.shifted(mean + fit.rows.scaling.centre[-1] - found[0])
 
 
 def _combinations(at: Floats, regressors: Floats) -> Target:
@@ -50,7 +63,7 @@ def _direct(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     """Return the columns of the predictions' intervals."""
     parts = (slice(start, start + CHUNK) for start in range(0, at.shape[1], CHUNK))
     targets = (_combinations(at[:, part], regressors[:, part]) for part in parts)
-    found = (measure(sandwich, target).columns() for target in targets)
+    found = (measure(sandwich, target, invert=False).columns() for target in targets)
     return np.hstack([np.empty((6, 0)), *found])
 
 

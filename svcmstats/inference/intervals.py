@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,11 @@ from scipy import special
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Fit
+from svcmstats.inference.anderson_rubin import (
+    AndersonRubin,
+    Identification,
+    is_instrumented,
+)
 from svcmstats.inference.covariance import Pooled, Sandwich
 
 # Gives some estimates from any fit of the model; with True, their less biased form.
@@ -34,6 +39,9 @@ class Intervals:
         Student's degrees of freedom.
     length : float
         For limits that hold everywhere at once, the length of the curve's tube.
+    tests : tuple of AndersonRubin
+        Under instruments, those about `centre` and about `estimate`, whose inversion
+        gives the limits.
     """
 
     estimate: Floats
@@ -43,6 +51,14 @@ class Intervals:
     least: Floats
     dof: Floats
     length: float = 0.0
+    tests: tuple[AndersonRubin, ...] = ()
+
+    @classmethod
+    def join(cls, parts: Sequence[Intervals]) -> Intervals:
+        """Put several sets of pointwise intervals end to end."""
+        tests = zip(*(part.tests for part in parts), strict=True)
+        joined = cls(*np.hstack([part.columns() for part in parts]))
+        return replace(joined, tests=tuple(map(AndersonRubin.join, tests)))
 
     def critical(self, alpha: float) -> Floats:
         """Return the multiples of `spread` that the limits lie from `centre`."""
@@ -50,19 +66,28 @@ class Intervals:
 
     def limits(self, alpha: float) -> tuple[Floats, Floats]:
         """Return the lower and the upper confidence limits."""
-        margin = self.critical(alpha) * self.spread
-        least = -special.stdtrit(self.dof, alpha / 2) * self.least
+        wide, own = self.critical(alpha), -special.stdtrit(self.dof, alpha / 2)
+        margins = [(each, each) for each in (wide * self.spread, own * self.least)]
+        for position, test in enumerate(self.tests):
+            margins[position] = test.margins((wide, own)[position])
+        (below, above), (least_below, least_above) = margins
         return (
-            np.minimum(self.centre - margin, self.estimate - least),
-            np.maximum(self.centre + margin, self.estimate + least),
+            np.minimum(self.centre - below, self.estimate - least_below),
+            np.maximum(self.centre + above, self.estimate + least_above),
         )
 
     @property
     def statistics(self) -> Floats:
         """The t statistics for zero, as far as both the intervals agree on them."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            own, centred = self.estimate / self.least, self.centre / self.spread
-            lesser = np.where(np.abs(own) < np.abs(centred), own, centred)
+            ratios: list[Floats] = [
+                self.centre / self.spread,
+                self.estimate / self.least,
+            ]
+        for position, test in enumerate(self.tests):
+            ratios[position] = test.statistics((self.centre, self.estimate)[position])
+        centred, own = ratios
+        lesser = np.where(np.abs(own) < np.abs(centred), own, centred)
         return np.where(self.estimate * self.centre <= 0, 0.0, lesser)
 
     @property
@@ -79,10 +104,11 @@ class Intervals:
             centre=self.centre + shift,
             spread=np.hypot(self.spread, error),
             least=np.hypot(self.least, error) * (self.least > 0),
+            tests=tuple(test.widened(error) for test in self.tests),
         )
 
     def columns(self) -> Floats:
-        """Return the arrays, from which ``Intervals(*columns)`` is made again."""
+        """Return the arrays, from which all but `length` and `tests` is made again."""
         return np.array(
             [self.estimate, self.se, self.centre, self.spread, self.least, self.dof]
         )
@@ -94,11 +120,13 @@ def measure(
     *,
     debias: bool = True,
     pooled: Pooled | None = None,
+    invert: bool = True,
 ) -> Intervals:
     """Measure some estimates; `pooled` is that of the curve on which they lie.
 
     With `debias`, the limits allow for smoothing bias: they are centred on the less
-    biased estimates of the flexible fit, and have those estimates' variance.
+    biased estimates of the flexible fit, and have those estimates' variance. With
+    `invert`, those of an instrumented fit hold however weak its instruments.
     """
     fit, plain = sandwich.fit, target(sandwich.fit, False)
     shadow = shadow_of(sandwich, target)
@@ -116,7 +144,39 @@ def measure(
         own = sandwich.assess(plain)
     se = np.where(np.isnan(plain.value), np.nan, np.sqrt(own.variances))
     spread = np.sqrt(centred.variances)
-    return Intervals(plain.value, se, centre.value, spread, least, centred.dof)
+    found = Intervals(plain.value, se, centre.value, spread, least, centred.dof)
+    if not (invert and is_instrumented(fit)):
+        return found
+    sets = [(base, centre, spread), (fit, plain, least)][: 1 + (base is not fit)]
+    tests = (
+        Identification.of(each, fit.df_resid).test(sandwich, values, errors**2, pooled)
+        for each, values, errors in sets
+    )
+    return replace(found, tests=tuple(tests))
+
+
+def inverted(
+    sandwich: Sandwich, found: Intervals, parts: Iterable[Target]
+) -> Intervals:
+    """Add the tests that `invert` would, for very many estimates and without a pass.
+
+    `parts` give the estimates, `CHUNK` at a time.
+    """
+    fit, base = sandwich.fit, sandwich.fit.flexible
+    if not (is_instrumented(fit) and len(found.estimate)):
+        return found
+    sets = [(base, found.spread), (fit, found.least)][: 1 + (base is not fit)]
+    models = [(Identification.of(each, fit.df_resid), se**2) for each, se in sets]
+    tests = (
+        [
+            model.scaled_test(target(model.fit, False), total[i * CHUNK :][:CHUNK])
+            for model, total in models
+        ]
+        for i, target in enumerate(parts)
+    )
+    return replace(
+        found, tests=tuple(map(AndersonRubin.join, zip(*tests, strict=True)))
+    )
 
 
 def measure_path(
@@ -137,8 +197,9 @@ def measure_path(
     if sandwich.pools:
         pooled = sandwich.pool_evenly(traced, shadow_of(sandwich, whole))
     parts = (points[:, i : i + CHUNK] for i in range(0, points.shape[1], CHUNK))
-    found = [measure(sandwich, path(part), pooled=pooled).columns() for part in parts]
-    intervals = Intervals(*np.hstack(found))
+    intervals = Intervals.join(
+        [measure(sandwich, path(p), pooled=pooled) for p in parts]
+    )
     if not simultaneous:
         return intervals
     cov = sandwich.steady_cov(traced, base, pooled)

@@ -53,4 +53,10 @@ def joint_test(sandwich: Sandwich, target: Target) -> JointTest:
     if dof < min(1, q - 1) or any(groups.count <= q for groups in errors.groups):
         return JointTest(np.nan, np.nan, q, np.nan)
     wald = float(np.sum(each.estimate**2 / variances))
+    if each.tests and wald:
+        # Wald's statistic is the squared t of the worst combination. Its
+        # Anderson-Rubin statistic is at most that of all the restrictions.
+        worst = (each.estimate / variances)[None]
+        one = measure(sandwich, lambda *a: rotated(*a).combine(worst), debias=False)
+        wald = float(one.statistics[0] ** 2)
     return JointTest(wald, wald * scale / q, q, float(dof))

@@ -10,6 +10,7 @@ from scipy import linalg, special
 
 from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands
+from svcmstats.inference.reduced_form import for_curves
 from svcmstats.inference.series import Series
 
 # The least error variance, relative to the response's: below it lies only rounding.
@@ -72,6 +73,7 @@ def wald_test(series: Series, curves: Sequence[int], null: str) -> CurveTest:
     The robust covariance sets only the reference distribution, an F by
     Satterthwaite's rule. Inverting it would reject too often with few clusters.
     """
+    series = for_curves(series, curves, null)
     found = departures(series, curves, null)
     weights = found.weights
     if not len(weights):

@@ -1,16 +1,19 @@
-"""Two-stage least squares for curves.
+"""Penalised instrumental variables for curves.
 
-The instruments H are the exogenous columns of B, and each excluded instrument times
-the basis of the endogenous curves. The second stage regresses on P B, the projection
-of B on H. Its response is ``P B c + e``, for a pilot c with structural residuals e.
-That has the same estimates as y, and a sum of squares which is the GMM objective plus
-noise of the structural variance. So the usual criteria choose the smoothing validly,
-where a fit to y itself would reward following the endogenous part of the error.
+H holds the exogenous columns of B and, in place of each endogenous one, its first-stage
+prediction times the same function of the index. The estimates solve
+``H'(y - B c) = S c``, with as many equations as coefficients.
+
+The smoothing is chosen on the regression of ``H c + e`` on H, for a pilot c with
+structural residuals e. That has the same estimates, and noise of the structural
+variance. A fit to y itself would reward following the endogenous part of the error.
 """
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -20,41 +23,15 @@ from svcmstats.core.linalg import pseudo_inverse
 from svcmstats.core.rows import Rows
 from svcmstats.design import Design
 from svcmstats.exceptions import IdentificationError
+from svcmstats.layers.first_stage import FirstStage, Instruments, partialled_panels
 from svcmstats.layers.lost_terms import lost_terms
 from svcmstats.smooths import smooths_of
+from svcmstats.spline.criteria import Criteria, Solution
 from svcmstats.spline.regression import Chooser, Regress, Regression, Smoothed
 from svcmstats.spline.system import System
 
-# A function that its penalty shrinks by more than this needs no instrument.
-SHRUNK_AWAY = 0.95
-
-
-@dataclass(frozen=True, eq=False)
-class Instruments:
-    """The excluded instruments, sorted, weighted and scaled as the rows are.
-
-    Attributes
-    ----------
-    values : ndarray of shape (m, n)
-    endogenous : ndarray of bool, of shape (p + q,)
-    """
-
-    values: Floats
-    endogenous: Bools
-
-    @classmethod
-    def from_design(cls, design: Design, rows: Rows) -> Instruments:
-        """Scale the instruments, and centre them where an intercept allows it."""
-        assert design.instruments is not None
-        values, endogenous = design.instruments[:, rows.order], design.is_endogenous
-        triples = list(zip(smooths_of(rows), design.x, endogenous, strict=False))
-        needed = {smooth.indices for smooth, _, needy in triples if needy}
-        covered = {smooth.indices for smooth, x, _ in triples if not np.ptp(x)}
-        if needed <= covered and rows.spans_constant:
-            values -= np.average(values, axis=1, weights=rows.weights)[:, None]
-        values *= rows.roots
-        scale = np.sqrt(np.mean(values**2, axis=1, keepdims=True))
-        return cls(values / np.where(scale > 0, scale, 1), np.array(endogenous))
+# The times that the lambdas are chosen, each with the last fit as its pilot.
+ROUNDS = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,53 +55,23 @@ class MappedInfluence:
         return self.base.sums(rows, bounds, multiplier) @ self.matrix
 
 
-class InstrumentedRegression(Regression):
-    """The second stage.
+class MappedRegression(Regression):
+    """Least squares on combinations of another regression's columns.
 
     Attributes
     ----------
-    joint : Regression
-        Of the system's columns and the instruments' together, net of any effects.
-    embed : ndarray of shape (joint size + 1, size + 1)
-        Picks (B, y) out of the joint columns.
-    stage : ndarray of the same shape
-        Makes the second stage's regressors and response from them.
+    stage : ndarray of shape (joint size + 1, size + 1)
+        Makes the regressors and the response. Only that holds y, and holds it once.
     """
 
-    def __init__(
-        self, system: System, instruments: Instruments, inner: Regress
-    ) -> None:
-        super().__init__(system.tightened())
-        rows, p = system.rows, system.rows.n_curves
-        # Any curves put in front of the design's own, as for a test, are exogenous.
-        added = len(rows.columns) - 1 - len(instruments.endogenous)
-        needy = np.pad(instruments.endogenous, (added, 0))
-        sizes = [basis.size for basis in system.bases]
-        self.needy = np.repeat(needy, sizes + [1] * len(rows.z))
-        self.indices = [smooth.indices for smooth in smooths_of(rows)]
-        # On each index, the instruments take the basis of its richest endogenous curve.
-        by_size = sorted(np.flatnonzero(needy[:p]), key=lambda curve: sizes[curve])
-        leads = {self.indices[curve]: curve for curve in by_size}
-        values, m = instruments.values, len(instruments.values)
-        self.leads = [curve for curve in leads.values() for _ in range(m)]
-        columns = [rows.x, *[values] * len(leads), rows.z, values, rows.y]
-        curves = (*rows.curves, *(rows.curves[curve] for curve in self.leads))
-        joint = rows.with_columns(np.vstack(columns), curves=curves)
-        bases = (*system.bases, *(system.bases[curve] for curve in self.leads))
-        self.joint = inner(replace(self.system, rows=joint, bases=bases))
-        whole = self.joint.system
-        own = np.r_[
-            : sum(sizes),
-            whole.constant_place.start + np.arange(len(rows.z)),
-            whole.size,
-        ]
-        self.embed = np.eye(whole.size + 1)[:, own.astype(int)]
-        self.stage = self.embed
+    def __init__(self, system: System, joint: Regression, stage: Floats) -> None:
+        super().__init__(system)
+        self.joint, self.stage = joint, stage
         self._influence: Influence | None = None
 
     @property
     def influence(self) -> Influence:
-        """The rows of the second stage."""
+        """The combined rows."""
         if self._influence is None:
             self._influence = MappedInfluence(self.joint.influence, self.stage)
         return self._influence
@@ -134,12 +81,114 @@ class InstrumentedRegression(Regression):
         """The rows, less any fixed effects."""
         return self.joint.nobs
 
+    @property
+    def observed(self) -> Floats:
+        """The map to the regressors and the response that give the residuals."""
+        return self.stage
+
     def reuse(self, earlier: Regression) -> None:
         """Take over nothing: each system here has its own panels."""
 
     def grams(self, folds: Ints | None = None) -> Floats:
-        """Return the second stage's cross products for each fold."""
+        """Return the combinations' cross products for each fold."""
         return self.stage.T @ self.joint.grams(folds) @ self.stage
+
+    def fitted(self, coefficients: Floats) -> Floats:
+        """Return the observed regressors times the coefficients."""
+        return self.joint.fitted(self.observed[:-1, :-1] @ coefficients)
+
+    def residuals_and_leverage(
+        self, coefficients: Floats, inverse: Floats
+    ) -> tuple[Floats, Floats]:
+        """Return the residuals, and the leverage of the rows of `stage`."""
+        stage, net = self.stage[:-1, :-1], self.observed @ np.append(coefficients, -1)
+        return self.joint.residuals_and_leverage(net[:-1], stage @ inverse @ stage.T)
+
+
+@dataclass(frozen=True)
+class InstrumentedSolution(Solution):
+    """The solution of the estimating equations; `inverse` remains that of H'H + S.
+
+    Attributes
+    ----------
+    transfer : ndarray of shape (size, size)
+        The inverse of H'B + S.
+    """
+
+    transfer: Floats
+
+    @property
+    def response(self) -> Floats:
+        """The map from the summed scores to the coefficients."""
+        return self.transfer
+
+
+class InstrumentedRegression(MappedRegression):
+    """The second stage.
+
+    Attributes
+    ----------
+    joint : Regression
+        Of the system's columns and the predictions' together, net of any effects.
+    gram : ndarray
+        Its cross products.
+    needy, levels : ndarray of bool, of shape (size,)
+        The coefficients of endogenous columns, and the first of each.
+    inflation, design_effects : ndarray of shape (size,)
+        Those of the first stage, for each coefficient's equation.
+    """
+
+    def __init__(self, system: System, first: FirstStage, inner: Regress) -> None:
+        system = system.tightened()
+        rows, p = system.rows, system.rows.n_curves
+        # Any curves put in front of the design's own, as for a test, are exogenous.
+        added = len(rows.columns) - 1 - len(first.endogenous)
+        endogenous = np.pad(first.endogenous, (added, 0))
+        varying = np.flatnonzero(endogenous[:p])
+        curved, flat = np.split(first.predictions * rows.roots, [len(varying)])
+        whole = replace(
+            system,
+            rows=rows.with_columns(
+                np.vstack([rows.x, curved, rows.z, flat, rows.y]),
+                curves=(*rows.curves, *(rows.curves[curve] for curve in varying)),
+            ),
+            bases=(*system.bases, *(system.bases[curve] for curve in varying)),
+        )
+        sizes = np.array([basis.size for basis in system.bases] + [1] * len(rows.z))
+        self.needy = np.repeat(endogenous, sizes)
+        firsts = np.arange(system.size)[:, None] == sizes.cumsum() - sizes
+        self.levels = firsts.any(axis=1) & self.needy
+        self.inflation, self.design_effects = np.ones((2, system.size))
+        self.inflation[self.needy] = first.inflation.repeat(sizes[endogenous])
+        self.design_effects[self.needy] = first.design_effects.repeat(sizes[endogenous])
+
+        constants = whole.constant_place.start + np.arange(len(rows.z))
+        own = np.r_[: system.constant_place.start, constants, whole.size]
+        identity = np.eye(whole.size + 1)
+        self._observed, stage = identity[:, own], identity[:, own]
+        predicted, joint = np.delete(identity, own, axis=1), inner(whole)
+        self.gram = joint.grams()[0]
+        if (controls := stage[:, :-1][:, _partialled(system) & ~self.needy]).size:
+            crosses = controls.T @ self.gram
+            slopes = pseudo_inverse(crosses @ controls) @ crosses @ predicted
+            predicted = predicted - controls @ slopes
+        stage[:, np.flatnonzero(self.needy)] = predicted
+        super().__init__(system, joint, stage)
+
+    @property
+    def observed(self) -> Floats:
+        """The map to (B, y)."""
+        return self._observed
+
+    @property
+    def instruments(self) -> Floats:
+        """The map to H."""
+        return self.stage[:, :-1]
+
+    @cached_property
+    def moments(self) -> Floats:
+        """H'(B, y)."""
+        return self.instruments.T @ self.gram @ self.observed
 
     def smooth(
         self,
@@ -148,59 +197,49 @@ class InstrumentedRegression(Regression):
         penalties: Floats | None = None,
     ) -> Smoothed:
         """Alternate the choice of lambdas with the pilot that gives the residuals."""
-        gram = self.joint.grams(folds).sum(axis=0)
         pilot: Floats = np.zeros(self.system.size)
-        projected = self.project(gram, np.ones(self.system.size, dtype=bool))
-        for _ in range(3 if penalties is None else 1):
-            self._set_stage(projected, pilot)
-            found = super().smooth(choose, folds, penalties)
+        for _ in range(ROUNDS):
+            found = Regression.smooth(self._around(pilot), choose, folds, penalties)
             pilot = found.solution.coefficients
-        if penalties is None:
-            # Idle instruments only pull the fit towards least squares.
-            solution = found.solution
-            shrunk = solution.penalties.sum(axis=0) * solution.inverse.diagonal()
-            projected = self.project(gram, shrunk < SHRUNK_AWAY)
-        self._set_stage(projected, pilot)
-        return super().smooth(
-            lambda _: (found.log_lambda, found.search), folds, penalties
+        held = found.log_lambda, found.search
+        return Regression.smooth(self._around(pilot), lambda _: held, folds, penalties)
+
+    def solve(self, criteria: Criteria, log_lambda: Floats) -> InstrumentedSolution:
+        """Solve the estimating equations at the given smoothing."""
+        plain = super().solve(criteria, log_lambda)
+        penalty = plain.penalties.sum(axis=0)
+        # A line's huge penalties must not swamp the other equations in the pivoting.
+        scale = (criteria.gram.diagonal()[:-1].clip(0) + penalty) ** -0.5
+        scale = np.outer(scale, scale)
+        try:
+            transfer = np.linalg.inv((self.moments[:, :-1] + np.diag(penalty)) * scale)
+        except np.linalg.LinAlgError:
+            raise IdentificationError(
+                "The instruments are exactly uncorrelated with the endogenous terms."
+            ) from None
+        transfer *= scale
+        coefficients = transfer @ self.moments[:, -1]
+        return InstrumentedSolution(
+            plain.penalties, plain.factor, coefficients, transfer
         )
 
-    def project(self, gram: Floats, active: Bools) -> Floats:
-        """Return the map to P B, with instruments only for B's `active` columns."""
-        system, whole, p = self.system, self.joint.system, self.system.rows.n_curves
-        used = self.embed[:, :-1] @ (active & ~self.needy) > 0
-        for lead, place in zip(self.leads, whole.places[p:], strict=True):
-            reach = max(
-                np.flatnonzero(active[own]).max(initial=0) + 1
-                for own, other in zip(system.places, self.indices, strict=True)
-                if other == self.indices[lead] and self.needy[own.start]
-            )
-            used[place][:reach] = True
-        used[whole.constant_place.start + len(system.rows.z) : -1] = True
-        projected = np.zeros_like(self.embed[:, :-1])
-        projected[used] = (
-            pseudo_inverse(gram[used][:, used]) @ gram[used] @ self.embed[:, :-1]
-        )
-        own = active & ~self.needy
-        projected[:, own] = self.embed[:, :-1][:, own]
-        return projected
+    def _around(self, pilot: Floats) -> InstrumentedRegression:
+        """Return this regression with the response ``H pilot + e``."""
+        response = self.observed @ np.append(-pilot, 1.0) + self.instruments @ pilot
+        moved = copy(self)
+        moved.stage = np.column_stack([self.instruments, response])
+        moved._influence = None
+        return moved
 
-    def fitted(self, coefficients: Floats) -> Floats:
-        """Return the structural ``B @ coefficients``."""
-        return self.joint.fitted(self.embed[:-1, :-1] @ coefficients)
 
-    def residuals_and_leverage(
-        self, coefficients: Floats, inverse: Floats
-    ) -> tuple[Floats, Floats]:
-        """Return the structural residuals, and the second stage's leverage."""
-        stage = self.stage[:-1, :-1]
-        return self.joint.residuals_and_leverage(
-            self.embed[:-1, :-1] @ coefficients, stage @ inverse @ stage.T
-        )
-
-    def _set_stage(self, projected: Floats, pilot: Floats) -> None:
-        response = self.embed @ np.append(-pilot, 1.0) + projected @ pilot
-        self.stage, self._influence = np.column_stack([projected, response]), None
+def _partialled(system: System) -> Bools:
+    """Mark the constants, and the smoothest functions of each curve."""
+    marked, panels = np.ones(system.size, dtype=bool), partialled_panels(system.rows)
+    roughness = system.penalties.sum(axis=0)
+    for place, smooth in zip(system.places, smooths_of(system.rows), strict=True):
+        ranks = roughness[place].argsort(kind="stable").argsort()
+        marked[place] = ranks < smooth.coarse_basis(panels).size
+    return marked
 
 
 def check_instruments(
@@ -208,10 +247,12 @@ def check_instruments(
 ) -> None:
     """Refuse instruments that cannot identify even the curves' null spaces."""
     system = System.build(rows, lambda smooth: smooth.null_basis())
-    regression = InstrumentedRegression(system, instruments, inner)
-    gram, embed = regression.joint.grams()[0], regression.embed[:, :-1]
-    projected = regression.project(gram, np.ones(system.size, dtype=bool))
-    before, after = embed.T @ gram @ embed, projected.T @ gram @ projected
+    first = FirstStage.in_sample(rows, instruments)
+    regression = InstrumentedRegression(system, first, inner)
+    before, after = (
+        each[:, :-1].T @ regression.gram @ each[:, :-1]
+        for each in (regression.observed, regression.stage)
+    )
     if names := lost_terms(design, rows, before, after):
         curves = (c.label for c in design.curves if c.term in design.endogenous)
         needy = [name for name in (*curves, *design.endogenous) if name in names]

@@ -15,11 +15,8 @@ from svcmstats.layers import quantiles
 from svcmstats.layers.absorbed import AbsorbedRegression, check_absorbed
 from svcmstats.layers.absorber import Absorber
 from svcmstats.layers.families import Deviance, check_response
-from svcmstats.layers.instruments import (
-    InstrumentedRegression,
-    Instruments,
-    check_instruments,
-)
+from svcmstats.layers.first_stage import FirstStage, Instruments, Neighbours
+from svcmstats.layers.instruments import InstrumentedRegression, check_instruments
 from svcmstats.layers.outcome import Outcome
 from svcmstats.layers.reweighted import Linearised, Loss, Reweighted
 from svcmstats.spline.regression import Regress, Regression
@@ -58,7 +55,7 @@ class Layers:
         """The excluded instruments, if there are any."""
         if not self.design.endogenous:
             return None
-        return Instruments.from_design(self.design, self.rows)
+        return Instruments.from_design(self.design, self.rows, self.absorb)
 
     def check(self) -> None:
         """Refuse a model that its response, effects or instruments rule out."""
@@ -86,11 +83,15 @@ class Layers:
         self, system: System, robust: bool = True, gcv: bool = False
     ) -> Regression:
         """Return the model's own regression, for robust or for classical errors."""
-        if self.instruments:
-            return InstrumentedRegression(system, self.instruments, self.absorb)
         if self.outcome.is_linear:
             return self.absorb(system)
         return Reweighted(system, *self._pilot, self.absorb, robust, None, gcv)
+
+    def instrumented(self, neighbours: Neighbours) -> Regress:
+        """Return the second stage, after a first that leaves out `neighbours`."""
+        assert self.instruments is not None
+        first = FirstStage.fit(self.rows, self.instruments, neighbours, self.factors)
+        return partial(InstrumentedRegression, first=first, inner=self.absorb)
 
     def one_step(self) -> tuple[Rows, Regress]:
         """Return the rows and the regression of an unpenalised fit.

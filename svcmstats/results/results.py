@@ -137,8 +137,9 @@ class SVCMResults(Measures, Coefficients, Predictions, Figures):
         """Return the strength of the instruments for each endogenous term, by range.
 
         The statistic is the first-stage F of the excluded instruments, under the fit's
-        ``cov_type``. Below 10, estimates in that range are unreliable. A constant term
-        has one range, the whole sample.
+        ``cov_type``. Below 10, estimates and standard errors in that range are
+        unreliable, though limits and p-values still hold. A constant term has one
+        range, the whole sample.
 
         Parameters
         ----------

@@ -16,6 +16,8 @@ from scipy import special
 from svcmstats._types import Bools, Floats
 from svcmstats.core.scaling import FAR_FROM_ZERO
 from svcmstats.fitting.problem import Problem
+from svcmstats.inference.reduced_form import for_curves
+from svcmstats.inference.series import Series
 from svcmstats.selection.candidates import Candidates, Ranking
 from svcmstats.selection.departures import Departures, Weighing
 from svcmstats.selection.origins import Origins
@@ -90,8 +92,22 @@ def threshold_for(n_terms: int, nobs: int) -> float:
 def weigh(problem: Problem, candidates: Candidates) -> Evidence:
     """Find the evidence that each candidate varies."""
     origins = Origins.from_rows(problem.rows, candidates)
-    found = Departures.from_series(problem.series, candidates.term_of, origins.means)
-    return judge(found, origins)
+
+    def evidence(series: Series) -> Evidence:
+        found = Departures.from_series(series, candidates.term_of, origins.means)
+        return judge(found, origins)
+
+    if not problem.design.endogenous:
+        return evidence(problem.series)
+    # Each term is judged in the reduced form under its own null.
+    curves = (np.flatnonzero(own).tolist() for own in candidates.members)
+    each = [evidence(for_curves(problem.series, own, "constant")) for own in curves]
+    return Evidence(
+        np.diagonal([own.log_factors for own in each]).copy(),
+        each[0].threshold,
+        np.diagonal([own.design_effects for own in each]).copy(),
+        {t: own.followed[t] for t, own in enumerate(each) if t in own.followed},
+    )
 
 
 def judge(departures: Departures, origins: Origins) -> Evidence:

@@ -58,6 +58,11 @@ class Solution:
         return root.T @ root
 
     @property
+    def response(self) -> Floats:
+        """The map from the summed scores to the coefficients."""
+        return self.inverse
+
+    @property
     def log_determinant(self) -> float:
         """The log determinant of the penalised cross products."""
         return 2 * float(np.log(self.factor.diagonal()).sum())

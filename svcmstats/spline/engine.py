@@ -18,7 +18,7 @@ from svcmstats.core.rows import Rows
 from svcmstats.smooths import Smooth, smooths_of
 from svcmstats.smooths.basis import Quartics, SplineBasis
 from svcmstats.spline.criteria import Criteria, Solution
-from svcmstats.spline.regression import Regress, Regression, Smoothed, solve
+from svcmstats.spline.regression import Regress, Regression, Smoothed
 from svcmstats.spline.search import choose_lambdas, limits, nearly_straight
 from svcmstats.spline.system import System
 
@@ -133,7 +133,7 @@ class SplineFit(Fit):
         matrix = self.system.regressors(at, regressors, deriv)
         loadings = np.zeros((len(matrix), self.influence.size))
         used = matrix.any(axis=0)  # one curve's functions, as a rule
-        loadings[:, : self.system.size] = matrix[:, used] @ self.solution.inverse[used]
+        loadings[:, : self.system.size] = matrix[:, used] @ self.solution.response[used]
         return Estimands(matrix @ self.solution.coefficients, self.influence, loadings)
 
     def evaluate(self, at: Floats) -> Floats:
@@ -158,7 +158,7 @@ class SplineFit(Fit):
         if (self.log_lambda <= stiffest).all():
             return None
         log_lambda = np.minimum(self.log_lambda, stiffest)
-        solution = solve(self.criteria, log_lambda)
+        solution = self.regression.solve(self.criteria, log_lambda)
         return replace(self, log_lambda=log_lambda, solution=solution)
 
     def leftover_bias(self, estimands: Estimands) -> Floats:

@@ -113,7 +113,12 @@ class Regression:
             places=[self.system.places[curve] for curve in self.system.owners],
         )
         log_lambda, search = choose(criteria)
-        return Smoothed(self, criteria, log_lambda, search, solve(criteria, log_lambda))
+        solution = self.solve(criteria, log_lambda)
+        return Smoothed(self, criteria, log_lambda, search, solution)
+
+    def solve(self, criteria: Criteria, log_lambda: Floats) -> Solution:
+        """Solve at the given smoothing."""
+        return solve(criteria, log_lambda)
 
     def fitted(self, coefficients: Floats) -> Floats:
         """Return ``B @ coefficients``."""

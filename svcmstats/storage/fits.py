@@ -39,6 +39,10 @@ from svcmstats.storage.values import Record
 
 # A refit is checked on this many fitted values, to this share of the response's spread.
 N_CHECKED, TOLERANCE = 50, 1e-3
+_CORRECTED = (
+    " The instrumental-variable estimator has been corrected since: it no longer draws "
+    "on the exogenous curves' penalties, and is not biased by many instruments."
+)
 
 
 def save(state: Fitted, plain: Problem, path: archive.PathLike) -> None:
@@ -162,8 +166,9 @@ def _check_refit(state: Fitted, content: Record, path: archive.PathLike) -> None
     fitted = state.fitted_values[check["rows"]]
     change = np.abs(fitted - check["fittedvalues"]).max()
     if not change <= TOLERANCE * y.std() + 1e-9 * np.abs(y).max():
+        why = _CORRECTED if content["version"] == 1 and state.design.endogenous else ""
         warn(
             f"The fitted values differ by up to {change:.2g} from those saved in "
-            f"{path}. To reproduce them, use svcmstats {content['svcmstats']}.",
+            f"{path}.{why} To reproduce them, use svcmstats {content['svcmstats']}.",
             StorageWarning,
         )

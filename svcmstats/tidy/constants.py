@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from svcmstats.exceptions import ErrorModelWarning, OptionError, warn
 from svcmstats.fitting.options import check_alpha
 from svcmstats.fitting.state import Fitted
 from svcmstats.inference.effects import constant_estimands
-from svcmstats.inference.intervals import Target, measure
+from svcmstats.inference.intervals import Intervals, Target, measure
 from svcmstats.inference.restrictions import joint_test
 
 
@@ -46,9 +47,15 @@ def t_test(state: Fitted, r_matrix: Any) -> Any:
     target, values = _restrictions(state, r_matrix)
     found = measure(state.sandwich, target, debias=False)
     dof = state.sandwich.dof if state.sandwich.errors.conventional else found.dof
-    return ContrastResults(
+    result = ContrastResults(
         effect=found.estimate + values, t=found.statistics, sd=found.se, df_denom=dof
     )
+    result.conf_int = partial(_limits, found.shifted(values))
+    return result
+
+
+def _limits(found: Intervals, alpha: float = 0.05) -> Floats:
+    return np.column_stack(found.limits(alpha))
 
 
 def wald_test(state: Fitted, r_matrix: Any, use_f: bool, scalar: bool) -> Any:

@@ -25,5 +25,5 @@ def test_example_summarises_and_plots(tmp_path, capsys, name, text):
 
 
 def test_cards_example_warns_of_its_instrument(tmp_path):
-    with pytest.warns(WeakInstrumentWarning, match="exper from 0 to 10"):
+    with pytest.warns(WeakInstrumentWarning, match="exper from 0 to 6"):
         runpy.run_path(shutil.copy(ROOT / "examples/card_instruments.py", tmp_path))

@@ -4,7 +4,7 @@ import statsmodels.formula.api as smf
 
 import svcmstats as svcm
 from svcmstats.exceptions import IdentificationError, OptionError, WeakInstrumentWarning
-from tests.applied.models import IV, TERMS, as_lines, build
+from tests.applied.models import IV, LINES, TERMS, build
 from tests.samples import assert_close
 
 CARD = "lwage ~ vc(1 + educ, exper) + black + smsa + south"
@@ -19,35 +19,30 @@ CARD = "lwage ~ vc(1 + educ, exper) + black + smsa + south"
         if (kind, cov_type) != ("iv-both", "cluster")
     ],
 )
-def test_lines_equal_iv2sls(data, stored, case):
+def test_constants_with_one_instrument_each_equal_iv2sls(data, stored, case):
     kind, cov_type = case.split()
     model = build(
         "instruments and effects" if kind == "iv-both" else "instruments",
         data,
+        LINES,
+        instruments="w1 + w1:c",
         weights="weight" if kind == "iv-weighted" else None,
     )
-    groups = (
-        {"groups": "unit", "use_correction": True} if cov_type == "cluster" else None
+    groups = {"groups": "unit", "use_correction": True}
+    res = model.fit(
+        cov_type=cov_type, cov_kwds=groups if cov_type == "cluster" else None
     )
-    estimate, se = as_lines(model.fit(lam=1e12, cov_type=cov_type, cov_kwds=groups))
     theirs = stored("linearmodels").query("model == @case")
-    assert_close(estimate, theirs.estimate)
-    assert_close(se, theirs.se)
+    assert_close(res.params[theirs.term], theirs.estimate)
+    assert_close(res.bse[theirs.term], theirs.se)
 
 
-def test_a_constant_endogenous_term_equals_the_textbook_estimate(data):
-    res = svcm.from_formula("y ~ vc(1, u) + x + z", data, **IV).fit(lam=1e12)
-    data["first"] = smf.ols("x ~ u + z + w1 + w2", data).fit().fittedvalues
-    assert_close(res.params.x, smf.ols("y ~ u + first + z", data).fit().params["first"])
-
-
-def test_absorbed_effects_equal_dummies(data):
-    options = {"lam": 1e-4, "knots": 6, "cov_type": "HC3"}
-    res = build("instruments", data, absorb="period").fit(**options)
-    dummies = build("instruments", data, f"{TERMS} + C(period)").fit(**options)
-    assert_close(
-        res.curves("x")[["estimate", "se"]], dummies.curves("x")[["estimate", "se"]]
-    )
+def test_absorbed_effects_equal_dummies_for_a_constant_term(data):
+    terms, options = "vc(1, u) + x + z", {"lam": 1e-4, "knots": 6, "cov_type": "HC3"}
+    res = build("instruments", data, terms, absorb="period").fit(**options)
+    dummies = build("instruments", data, f"{terms} + C(period)").fit(**options)
+    assert_close(res.params.x, dummies.params.x)
+    assert_close(res.conf_int().loc["x"], dummies.conf_int().loc["x"])
     assert_close(res.first_stage().F, dummies.first_stage().F, 1e-5)
 
 
@@ -140,3 +135,16 @@ def test_a_transform_of_an_endogenous_term_is_endogenous(data):
 def test_bad_instruments_are_named(data, keywords, message):
     with pytest.raises(ValueError, match=message):
         svcm.from_formula(f"y ~ {TERMS}", data, **keywords)
+
+
+def test_first_stage_counts_only_instruments_that_differ(data):
+    plain = build("instruments", data).fit().first_stage()
+    again = build("instruments", data, instruments="w1 + w2 + I(w1 - w2)").fit()
+    assert_close(again.first_stage()[["F", "df"]], plain[["F", "df"]], 1e-5)
+
+
+def test_first_stage_stays_sensible_with_fewer_clusters_than_instruments(data):
+    data["noise"], data["few"] = np.arange(len(data)) % 11, data.unit % 4
+    model = build("instruments", data, "x + z", instruments="C(noise)")
+    with pytest.warns(WeakInstrumentWarning):
+        assert model.fit(cluster="few").first_stage().F.item() < 3

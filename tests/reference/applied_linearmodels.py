@@ -10,7 +10,7 @@ HERE = Path(__file__).parent
 data = pd.read_csv(HERE / "applied_data.csv").assign(c=lambda d: d.u - 0.5)
 panel = data.set_index(["unit", "period"])
 one_way, two_way = "y ~ 1 + x*c + z + EntityEffects", " + TimeEffects"
-iv = "y ~ 1 + c + z + [x + x:c ~ w1 + w2 + w1:c + w2:c]"
+iv = "y ~ 1 + c + z + [x + x:c ~ w1 + w1:c]"
 dummies = iv + " + C(unit) + C(period)"
 by_unit = {"cov_type": "clustered", "cluster_entity": True, "group_debias": True}
 

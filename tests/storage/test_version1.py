@@ -7,13 +7,26 @@ import pytest
 from numpy.testing import assert_allclose
 
 import svcmstats as svcm
+from svcmstats.exceptions import StorageWarning
 from tests.storage.version1.make import FOLDER, NAMES, measure
 
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
 INTERCEPTS = ["Intercept", "vc(1, u)"]
 
 
-@pytest.mark.parametrize("name", NAMES)
+def test_a_version_1_instrumented_fit_says_why_its_numbers_moved():
+    name = "applied_arrays"
+    with pytest.warns(StorageWarning, match="estimator has been corrected"):
+        result = svcm.load(FOLDER / f"{name}.svcm")
+    found, expected = measure(name, result), EXPECTED[name]
+    assert found["facts"] == expected["facts"]
+    assert found["labels"] == expected["labels"]
+    moved = result.params - expected["estimates"]["params"]
+    assert (moved.abs() < result.bse).all()
+    assert f"{result.nobs}" in str(result.summary())
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "applied_arrays"])
 def test_a_version_1_file_gives_its_numbers(name):
     result = svcm.load(FOLDER / f"{name}.svcm")
     found, expected = measure(name, result), EXPECTED[name]
