@@ -84,27 +84,31 @@ class Effect:
         return np.concatenate([sums.values for sums, _ in self._sums(points[0])])
 
     @cached_property
-    def needs(self) -> tuple[Bools, int]:
-        """Which curves it depends on, and how many observed rows need unknown ones."""
-        state, p = self.state, len(self.state.design.curves)
-        names = [index.name for index in state.design.indices]
-        nonlinear = bool(state.family or set(names) & set(self.codes))
+    def needs(self) -> tuple[Bools, int, int]:
+        """The curves that it depends on; how many rows need unknown ones, of all."""
 
-        def work(cases: Cases) -> tuple[Floats, int]:
-            (high, low), _, chosen = self._sides(cases, {})
-            needed: list[Floats] = [high.columns - low.columns]
-            if nonlinear:
-                needed = [high.columns, low.columns]
-            scaling, unknown = state.fit.rows.scaling, np.zeros(len(cases), dtype=bool)
-            for columns in needed:
-                x = columns[:p] - nonlinear * scaling.centre[:p, None]
-                x /= scaling.scale[:p, None]
-                unknown |= state.support.unknown(low.u.clip(0, 1), x, bridge=True)
-            used = np.any([each[:p, chosen].any(axis=1) for each in needed], axis=0)
-            return used * 1.0, int(unknown[chosen].sum())
+        def work(cases: Cases) -> tuple[Floats, int, int]:
+            sides, _, chosen = self._sides(cases, {})
+            needed, unknown = self._needed(sides)
+            used = np.any([each[:, chosen].any(axis=1) for each in needed], axis=0)
+            return used * 1.0, int(unknown[chosen].sum()), int(chosen.sum())
 
-        used, unknown = self.variables.total(work)
-        return used > 0, unknown
+        used, unknown, total = self.variables.total(work)
+        return used > 0, unknown, total
+
+    def _needed(self, sides: list[Coded]) -> tuple[list[Floats], Bools]:
+        """Return the multiples of curves that rows need; mark where one is unknown."""
+        state, (high, low), p = self.state, sides, len(self.state.design.curves)
+        nonlinear = bool(state.family or set(self.encoder.indices) & set(self.codes))
+        needed: list[Floats] = [high.columns[:p] - low.columns[:p]]
+        if nonlinear:
+            needed = [high.columns[:p], low.columns[:p]]
+        scaling, unknown = state.fit.rows.scaling, np.zeros(low.u.shape[1], dtype=bool)
+        for columns in needed:
+            x = columns - nonlinear * scaling.centre[:p, None]
+            x /= scaling.scale[:p, None]
+            unknown |= state.support.unknown(low.u.clip(0, 1), x, bridge=True)
+        return needed, unknown
 
     def _sums(self, points: Floats) -> list[tuple[Sums, list[Floats]]]:
         """Sum over the rows, for all points at once unless the columns follow them."""
@@ -122,6 +126,8 @@ class Effect:
 
         def work(cases: Cases) -> tuple[Sums, Floats, float, int]:
             sides, steps, chosen = self._sides(cases, settings)
+            if self.along is None:
+                chosen = chosen & ~self._needed(sides)[1]
             shares = np.ones(len(cases)) if cases.weights is None else cases.weights
             shares = shares[chosen]
             rest = np.full(len(cases), scaling.centre[-1] if margins.link else 0.0)

@@ -68,13 +68,16 @@ def find_changes(state: Fitted, names: Terms, at: Any, dummy: bool) -> list[Chan
 def _observed(state: Fitted, change: Change, where: Any, alpha: float) -> Floats:
     wide, point = state.unselected, np.zeros((1, 1))
     effect = Effect(wide, change, where, None)
-    if unknown := effect.needs[1]:
+    _, unknown, total = effect.needs
+    if unknown:
         warn(
-            f"The effect of {change.label} is NaN, since {count(unknown, 'row')} need "
-            "a curve where the data do not identify it. Leave them out with where=.",
+            f"The effect of {change.label} leaves out {unknown:,} of "
+            f"{count(total, 'row')}, which need a curve where the data do not identify "
+            "it.",
             SparseDataWarning,
         )
-        return np.full(len(curves.EFFECT_COLUMNS), np.nan)
+        if unknown == total:
+            return np.full(len(curves.EFFECT_COLUMNS), np.nan)
     own = None if wide is state else Effect(state, change, where, None).values(point)
     return curves.effect_row(measure(wide.sandwich, effect.at(point)), alpha, own)
 

@@ -177,8 +177,11 @@ def test_an_effect_that_needs_an_unidentified_curve_is_nan(data):
     data["treated"] *= data.u > 0.5
     with pytest.warns(SparseDataWarning):
         res = svcm.from_formula("y ~ vc(1 + treated + a, u)", data).fit()
-    with pytest.warns(SparseDataWarning, match="where="):
-        assert res.marginal_effects("treated", "observed").estimate.isna().all()
+    with pytest.warns(SparseDataWarning, match="leaves out"):
+        found = res.marginal_effects("treated", "observed").estimate
+    assert_allclose(found, res.average_effects("treated").estimate, 1e-6)
+    with pytest.warns(SparseDataWarning, match="leaves out"):
+        assert res.marginal_effects("treated", "observed", "u < 0.3").se.isna().all()
     with pytest.warns(SparseDataWarning, match="1 point"):
         found = res.marginal_effects(["treated", "a"], [0.2, 0.8])
     assert found.estimate.isna().tolist() == [True, False, False, False]
