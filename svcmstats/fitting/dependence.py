@@ -133,5 +133,5 @@ def few_units(problem: Problem, sandwich: Sandwich) -> list[str]:
     return [
         f"Too few clusters bear on {' and '.join(terms)} to show the errors' variance "
         "there, as when one cluster alone is treated. The standard errors take those "
-        "clusters to be like the others, on one degree of freedom each."
+        "clusters to be like the others, and have few degrees of freedom."
     ]

@@ -177,9 +177,11 @@ class Problem:
     def errors(self) -> ErrorModel:
         """The error model, for the sorted rows."""
         errors, absorber = self.assumed.reorder(self.rows), self.absorber
-        if absorber and errors.groups and not errors.is_serial:
-            return replace(errors, nested=absorber.nested(errors.groups))
-        return errors
+        if absorber is None or not errors.groups:
+            return errors
+        absorbed = tuple(each for each in errors.groups if absorber.nested([each]))
+        nested = 0 if errors.is_serial else absorber.nested(errors.groups)
+        return replace(errors, nested=nested, absorbed=absorbed)
 
     @cached_property
     def folds(self) -> Ints:

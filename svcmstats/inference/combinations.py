@@ -15,7 +15,7 @@ from svcmstats.core.moments import row_slices
 from svcmstats.core.sums import add_up
 from svcmstats.design.algebra import Node
 from svcmstats.inference.averages import average_weights
-from svcmstats.inference.bands import trace_grid
+from svcmstats.inference.bands import pool_of, trace_grid
 from svcmstats.inference.covariance import Sandwich
 from svcmstats.inference.effects import between, index_grid
 from svcmstats.inference.functionals import Functional
@@ -145,7 +145,9 @@ def weighted_sum(
     total = replace(asked.at(fit, points).combine(weights[None]), summary=True)
     if exact is not None:
         total = total.through(fit, exact)
-    tangent = measure(sandwich, total)
+    # An average rests on all the units, and a contrast on the few near its points.
+    pooled = pool_of(sandwich, asked.curves) if exact is None else None
+    tangent = measure(sandwich, total, pooled=pooled)
     if (divisor := asked.denominator) is None or np.isnan(tangent.estimate[0]):
         return tangent
     # The sum is a ratio too: itself times the mean denominator, over that.

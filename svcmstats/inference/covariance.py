@@ -106,12 +106,8 @@ class Sandwich:
         estimates, if that was `Fit.flexible`.
         """
         loadings, influence = estimands.loadings, estimands.influence
-        meats = self._meats(influence)
-        meat = meats[0] if len(meats) == 1 else meats[0] + meats[1] - meats[2]
-        if not self.errors.conventional:  # so that an unseen estimate has a correlation
-            meat = meat + UNSEEN * self.working_meat(influence)
-        cov = loadings @ meat @ loadings.T
-        if len(meats) > 1 or not self.errors.conventional:
+        cov = loadings @ self.raw_meat(influence) @ loadings.T
+        if len(self.errors.groups) > 1 or not self.errors.conventional:
             deviations = np.sqrt(self._sampling(estimands, shadow).variances)
             cov = nearest_correlation(cov) * np.outer(deviations, deviations)
         root = self._added(estimands, fit, bias)
@@ -301,6 +297,15 @@ class Sandwich:
 
     def _working_variances(self, estimands: Estimands) -> Floats:
         return variances(estimands.loadings, self._visible_meat(estimands.influence))
+
+    def raw_meat(self, influence: Influence) -> Floats:
+        """Return the middle of the sandwich, before it is corrected."""
+        meats = self._meats(influence)
+        meat = meats[0] if len(meats) == 1 else meats[0] + meats[1] - meats[2]
+        if self.errors.conventional:
+            return meat
+        # The least part of the working meat gives an unseen estimate a correlation.
+        return meat + UNSEEN * self.working_meat(influence)
 
     def working_meat(self, influence: Influence) -> Floats:
         """Return the scores' covariance under the working model."""

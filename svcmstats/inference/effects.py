@@ -10,7 +10,8 @@ from svcmstats._types import Floats
 from svcmstats.core.fit import Estimands, Fit
 from svcmstats.core.moments import locate, row_slices
 from svcmstats.core.spread import Spread
-from svcmstats.inference.covariance import Sandwich
+from svcmstats.inference.bands import pool_of
+from svcmstats.inference.covariance import Pooled, Sandwich
 from svcmstats.inference.intervals import (
     CHUNK,
     Intervals,
@@ -43,7 +44,7 @@ def prediction(sandwich: Sandwich, at: Floats, regressors: Floats) -> Intervals:
     """Measure predictions for standardised (x, z), in the response's units."""
     fit, (k, m) = sandwich.fit, regressors.shape
     each = _interpolated if len(at) == 1 and m > max(2000, 250 * k) else _direct
-    found = each(sandwich, at, regressors)
+    found = each(sandwich, at, regressors, pool_of(sandwich, range(fit.rows.n_curves)))
     found[:-1] *= fit.rows.scaling.scale[-1]
     mean = predict(fit, at, regressors) * fit.rows.scaling.scale[-1]
     scale, parts = (
@@ -59,15 +60,22 @@ def _combinations(at: Floats, regressors: Floats) -> Target:
     return lambda fit, debias: fit.estimands(at, regressors, debias=debias)
 
 
-def _direct(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
+def _direct(
+    sandwich: Sandwich, at: Floats, regressors: Floats, pooled: Pooled | None
+) -> Floats:
     """Return the columns of the predictions' intervals."""
     parts = (slice(start, start + CHUNK) for start in range(0, at.shape[1], CHUNK))
     targets = (_combinations(at[:, part], regressors[:, part]) for part in parts)
-    found = (measure(sandwich, target, invert=False).columns() for target in targets)
+    found = (
+        measure(sandwich, target, pooled=pooled, invert=False).columns()
+        for target in targets
+    )
     return np.hstack([np.empty((6, 0)), *found])
 
 
-def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
+def _interpolated(
+    sandwich: Sandwich, at: Floats, regressors: Floats, pooled: Pooled | None
+) -> Floats:
     """Do as `_direct` for many rows, from the coefficients' covariances on a grid."""
     grid, k = index_grid(Spread(np.sort(at[0])), 125), len(regressors)
     fits = sandwich.fit, sandwich.fit.flexible
@@ -81,6 +89,12 @@ def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
             found = target(fit, debias > 0)
             values[debias, part] = np.nan_to_num(found.value).reshape(-1, k)
             cov = sandwich.cov(found, shadow, fit=fit)
+            if pooled is not None:
+                steadier = sandwich.assess(
+                    found, shadow, fit=fit, pooled=pooled
+                ).variances
+                scale = np.sqrt(steadier / cov.diagonal().clip(1e-300))
+                cov *= np.outer(scale, scale)
             cov = cov.reshape(len(points), k, len(points), k)
             covs[debias, part] = np.einsum("gigj->gij", cov)
     measured = np.zeros((6, at.shape[1]))
@@ -95,7 +109,7 @@ def _interpolated(sandwich: Sandwich, at: Floats, regressors: Floats) -> Floats:
     measured[4] = measured[1] * (fits[0] is not fits[1])
     # The degrees of freedom are those of some typical rows, along the index.
     some = np.argsort(at[0])[np.linspace(0, at.shape[1] - 1, CHUNK).astype(int)]
-    dof = _direct(sandwich, at[:, some], regressors[:, some])[5]
+    dof = _direct(sandwich, at[:, some], regressors[:, some], pooled)[5]
     measured[5] = np.interp(at[0], at[0, some], dof)
     return measured
 

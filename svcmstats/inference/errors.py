@@ -45,6 +45,8 @@ class ErrorModel:
         working model.
     nested : int
         The fixed effects that lie within clusters, and so cost the errors no freedom.
+    absorbed : tuple of Groups
+        Those of `groups` whose shared errors the fixed effects take in.
     gls : bool
         Whether the fit itself is made under the working model.
     ample : bool
@@ -57,6 +59,7 @@ class ErrorModel:
     use_correction: bool | None = None
     conventional: bool = True
     nested: int = 0
+    absorbed: tuple[Groups, ...] = ()
     gls: bool = False
     ample: bool = False
 
@@ -184,9 +187,10 @@ class Dependent(ErrorModel):
         return groups.count / (groups.count - 1) * by_rows
 
     def correlations(self, rows: Rows) -> list[Correlation]:
-        """Return a working correlation for each grouping."""
-        sizes = rows.total(lambda: [each.totals(None) for each in self.groups])
-        return list(map(self.structure, self.groups, sizes))
+        """Return a working correlation for each grouping that is not absorbed."""
+        groups = [each for each in self.groups if each not in self.absorbed]
+        sizes = rows.total(lambda: [each.totals(None) for each in groups])
+        return list(map(self.structure, groups, sizes))
 
 
 class Clustered(Dependent):

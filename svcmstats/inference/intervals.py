@@ -95,8 +95,16 @@ class Intervals:
         """The levels at which the pointwise limits just reach zero."""
         return 2 * special.stdtr(self.dof, -np.abs(self.statistics))
 
-    def shifted(self, shift: Floats | float, error: Floats | float = 0.0) -> Intervals:
-        """Add a known amount, and noise of an independent standard `error`."""
+    def shifted(
+        self, shift: Floats | float, error: Floats | float = 0.0, error_dof: float = 0.0
+    ) -> Intervals:
+        """Add a known amount, and noise of an independent standard `error`.
+
+        If that error has more degrees of freedom, they draw these towards them by
+        Satterthwaite's rule.
+        """
+        share = self.spread**2 / (self.spread**2 + np.square(error)).clip(1e-300)
+        dof = np.minimum(self.dof / share.clip(1e-6) ** 2, error_dof)
         return replace(
             self,
             estimate=self.estimate + shift,
@@ -104,6 +112,7 @@ class Intervals:
             centre=self.centre + shift,
             spread=np.hypot(self.spread, error),
             least=np.hypot(self.least, error) * (self.least > 0),
+            dof=np.maximum(self.dof, dof),
             tests=tuple(test.widened(error) for test in self.tests),
         )
 

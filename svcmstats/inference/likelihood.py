@@ -199,7 +199,7 @@ class CorrelationProfile:
                 known[point] = self.deviance(correlation.with_value(name, point))
             points, values = np.array(sorted(known.items())).T
             mean, error = _integrate(points, values, parameter)
-            if np.abs(points - mean).min() < error:
+            if np.abs(points - mean).min() <= error:
                 break
             wanted = [mean]
         return mean, error
@@ -211,7 +211,8 @@ def _integrate(
     """Return the mean and deviation of the density that some deviances imply."""
     from scipy.interpolate import CubicSpline
 
-    finite = np.isfinite(deviances)
+    if (finite := np.isfinite(deviances)).sum() < 2:  # too few rows to tell
+        return 0.0, 0.0
     curve = CubicSpline(points[finite], deviances[finite])
     low, high = points[finite][[0, -1]]
     for _ in range(3):  # each round closes in on where the density lies

@@ -32,7 +32,11 @@ def joint_test(sandwich: Sandwich, target: Target) -> JointTest:
     ``d - q + 1`` (Pustejovsky and Tipton 2018).
     """
     found, errors = target(sandwich.fit, False), sandwich.errors
-    loadings, cov = found.loadings, covariance(sandwich, target)
+    loadings = found.loadings
+    if errors.conventional:
+        cov = covariance(sandwich, target)
+    else:
+        cov = loadings @ sandwich.raw_meat(found.influence) @ loadings.T
     working = loadings @ sandwich.working_meat(found.influence) @ loadings.T
     inverse = Inverse.of(working, 1e-12, working.diagonal().clip(1e-300) ** -0.5)
     # These axes make the test the same however the restrictions are written.

@@ -81,7 +81,7 @@ class WorkingSmoother:
         candidates = errors.correlations(found.rows)
 
         def correlated(working: WorkingModel) -> tuple[WorkingModel, SplineFit]:
-            if errors.ample:
+            if errors.ample and candidates:
                 return correlation_of_residuals(found, working, candidates[0]), found
             working = estimate_correlations(found, working, candidates)
             return working, _refit(found, working, fixed)

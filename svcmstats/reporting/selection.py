@@ -103,7 +103,7 @@ def _notes(choice: Choice) -> list[str]:
             f"others, exceeds {choice.evidence.threshold:.1f}. A verdict of constant "
             "can also mean that the data say too little.",
             f"Errors are {problem.series.sandwich.errors.describe()}. The design "
-            "effect is a curve's variance under them, over its classical variance.",
+            "effect is a curve's variance under them, over the working model's.",
             *choice.evidence.notes(choice.candidates),
             score,
         ]

@@ -67,7 +67,7 @@ class Selection:
         The margin is the gap in score to the best model that treats the term otherwise,
         and is negative for constant terms. ``"robust"`` adds the log Bayes factor as
         ``evidence``, its ``strength`` in words, and the ``design_effect``: the variance
-        of the term's curve under ``cov_type``, relative to the classical one.
+        of the term's curve under ``cov_type``, relative to the working model's.
 
         ``max_departure`` is how much variation the data cannot rule out: with 95%
         confidence, the coefficient is nowhere further than this from its average.

@@ -110,9 +110,10 @@ class Prediction:
         effects: Intervals,
         noise: Callable[[], Floats] | None,
         link: Any,
+        noise_dof: float = 0.0,
     ):
         self._targets, self._effects = targets, effects
-        self._noise, self._link = noise, link
+        self._noise, self._link, self._noise_dof = noise, link, noise_dof
         mean, se = effects.estimate, effects.se
         if link is not None:
             mean, se = link.inverse(mean), se * np.abs(link.inverse_deriv(mean))
@@ -127,7 +128,9 @@ class Prediction:
                 "observation, fit a low and a high quantile."
             )
         error = np.sqrt(self._noise()) if obs and self._noise else 0.0
-        limits = np.array(self._effects.shifted(0.0, error).limits(alpha))
+        limits = np.array(
+            self._effects.shifted(0.0, error, self._noise_dof).limits(alpha)
+        )
         if self._link is not None:
             with np.errstate(over="ignore"):  # such a limit is rightly infinite
                 limits = np.sort(self._link.inverse(limits), axis=0)
@@ -188,7 +191,7 @@ def with_errors(
     targets, shares = _targets(state, new_data, named, offset, effects)
     found = measure.prediction(state.sandwich, targets.at, targets.regressors)
     spread = np.sqrt(error_variance(state) * shares[targets.usable])
-    found = found.shifted(targets.shift, spread)
+    found = found.shifted(targets.shift, spread, state.sandwich.dof)
     if not linear:
         return Prediction(targets, found, None, link)
     given: Floats = np.ones(len(shares))
@@ -197,7 +200,7 @@ def with_errors(
     elif state.design.is_weighted:
         given = np.asarray(state.design.weights)
     noise = partial(_noise, state, targets, given[targets.usable], effects)
-    return Prediction(targets, found, noise, link)
+    return Prediction(targets, found, noise, link, state.sandwich.dof)
 
 
 def _noise(state: Fitted, targets: Targets, weights: Floats, effects: bool) -> Floats:
