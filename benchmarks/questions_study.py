@@ -1,6 +1,6 @@
 """Expressions, marginal effects, bands after selection, and the moderation check.
 
-    python benchmarks/questions_study.py [part ...] [--errors ...] [--samples 100]
+    python benchmarks/questions_study.py [part ...] [--errors ...] [--samples N]
 
 The parts are expressions, margins, selection and moderation. Each writes
 its rows of results/questions_<part>.csv, for each kind of error.
@@ -120,8 +120,8 @@ def margins(rng, samples, errors):
     means = score, special.expit(score), special.ndtr(score), np.exp(score)
     names = ["x", "age", "income", "treated", "g"]
 
-    def effects(rows, family):
-        res = svcm.from_formula(f"y ~ {terms}", rows, family=family).fit()
+    def effects(rows, family, lam=None):
+        res = svcm.from_formula(f"y ~ {terms}", rows, family=family).fit(lam=lam)
         parts = [res.marginal_effects(names, at) for at in ("observed", 0.5)]
         parts.append(res.marginal_effects("treated", "observed", "treated == 1"))
         return res, pd.concat([*parts[:2], parts[2].assign(at="treated")])
@@ -142,7 +142,9 @@ def margins(rng, samples, errors):
         }
         spreads = {
             kind: np.std(
-                [effects(make(), family)[1].estimate for _ in range(samples)], 0, ddof=1
+                [effects(make(), family, res.lam)[1].estimate for _ in range(samples)],
+                0,
+                ddof=1,
             )
             for kind, make in resampled.items()
         }
@@ -200,13 +202,14 @@ def moderation(rng, samples, errors):
 
 
 PARTS = {part.__name__: part for part in (expressions, margins, selection, moderation)}
+SAMPLES = {"expressions": 100, "margins": 100, "selection": 150, "moderation": 150}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(PARTS))
     parser.add_argument("--errors", nargs="+", choices=ERRORS, default=list(ERRORS))
-    parser.add_argument("--samples", type=int, default=100)
+    parser.add_argument("--samples", type=int)
     parser.add_argument("--seed", type=int, default=2028)
     parser.add_argument(
         "--output", type=Path, default=Path(__file__).parent / "results"
@@ -215,13 +218,14 @@ def main():
     warnings.simplefilter("ignore", svcm.exceptions.SVCMWarning)
     for name, errors in itertools.product(options.parts, options.errors):
         seed = [options.seed, list(PARTS).index(name), list(ERRORS).index(errors)]
-        study = PARTS[name](np.random.default_rng(seed), options.samples, errors)
+        samples = options.samples or SAMPLES[name]
+        study = PARTS[name](np.random.default_rng(seed), samples, errors)
         with threadpool_limits(1):
             if not (rows := list(tqdm(study, name, disable=None))):
                 continue
         table = pd.DataFrame([labels | found for labels, found in rows])
         table = table.groupby(list(rows[0][0]), sort=False).mean().round(4)
-        table = table.reset_index().assign(errors=errors, samples=options.samples)
+        table = table.reset_index().assign(errors=errors, samples=samples)
         print(table.round(2).to_string(index=False))
         if (path := options.output / f"questions_{name}.csv").exists():
             table = pd.concat([pd.read_csv(path).query("errors != @errors"), table])

@@ -182,6 +182,42 @@ def applied():
     return pd.DataFrame(first | {title: fixed(table[n]) for n, title in names.items()})
 
 
+def questions_expressions():
+    table = read("questions_expressions")
+    table["term"] = "``" + table.term + "``"
+    means = table.groupby(["term", "errors"], sort=False).mean(numeric_only=True)
+    found = means[["pointwise", "simultaneous", "average"]].groupby("term", sort=False)
+    found = found.min().apply(fixed).rename(columns=str.capitalize)
+    return found.rename_axis("Expression").reset_index()
+
+
+def questions_margins():
+    by_model = read("questions_margins").groupby("model", sort=False)
+    columns = {"Gap": fixed(by_model.gap_in_se.max(), 3)}
+    for kind in ("responses", "rows"):
+        low, high = (fixed(by_model[f"se_over_{kind}"].agg(f)) for f in ("min", "max"))
+        columns[f"New {kind}"] = low + " to " + high
+    return pd.DataFrame(columns).rename_axis("Model").reset_index()
+
+
+def by_errors(name, labels, titles):
+    table = read(name)
+    first = {label.capitalize(): table[label] for label in ("errors", *labels)}
+    first["Samples"] = table.samples
+    return pd.DataFrame(first | {v: fixed(table[k]) for k, v in titles.items()})
+
+
+def questions_selection():
+    names = ["varies", "pointwise", "simultaneous", "max_departure"]
+    titles = {name: name.replace("_", " ").capitalize() for name in names}
+    return by_errors("questions_selection", ["shape", "amplitude"], titles)
+
+
+def questions_moderation():
+    titles = {f"pvalue_{k}": k.capitalize() for k in ("model", "curvature", "controls")}
+    return by_errors("questions_moderation", ["truth"], titles | {"pvalue": "Both"})
+
+
 TABLES = {
     each.__name__: each
     for each in (
@@ -195,6 +231,10 @@ TABLES = {
         growth,
         parquet,
         applied,
+        questions_expressions,
+        questions_margins,
+        questions_selection,
+        questions_moderation,
     )
 }
 TABLES |= {f"speed {nobs}": partial(speed, nobs) for nobs in (200, 10**4, 10**6)}
