@@ -53,6 +53,7 @@ def covers(table, truth):
 def band_coverage(res, term, truth):
     """Return the share of points covered, and whether the whole curve is."""
     whole = res.curves(term, np.linspace(0.01, 0.99, 50), band="simultaneous")
+    whole = whole.dropna(subset="estimate")  # an end may lie beyond the sample
     return {
         "pointwise": covers(res.curves(term, GRID), truth(GRID)).mean(),
         "simultaneous": covers(whole, truth(whole["at"])).all(),
