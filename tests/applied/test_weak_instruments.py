@@ -150,6 +150,24 @@ def test_the_estimate_is_the_jackknife_one():
         assert_allclose(res.fit(**options).params.x, expected)
 
 
+def test_a_line_is_instrumented_by_the_net_instrument_times_the_index():
+    data = sample(strength=0.5)
+    res = model("y ~ vc(x, u) + z", data).fit(lam=1e12)
+    net, one = smf.ols("w0 ~ z", data).fit().resid, np.ones(len(data))
+    tools, regressors = (
+        np.column_stack([each, each * data.u, one, data.z]) for each in (net, data.x)
+    )
+    level, slope, *_ = np.linalg.solve(tools.T @ regressors, tools.T @ data.y)
+    assert_allclose(res.curves("x", AT).estimate, level + slope * AT, 1e-6)
+
+
+def test_tests_are_weighted_along_the_index():
+    data = sample(n=1500)
+    errors = data.y - data.x - np.cos(4 * data.u) - data.z
+    data["y"] = data.x * (1 + 2 * data.u) + errors * np.exp(6 * data.u - 2)
+    assert model(CURVED, data).fit().test_curves(terms="x").pvalue.item() < 0.01
+
+
 def test_neighbours_share_a_factor_or_lie_within_the_lags():
     rng = np.random.default_rng(0)
     values, (a, b) = rng.normal(size=60), rng.integers(0, 7, (2, 60))
