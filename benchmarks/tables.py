@@ -218,6 +218,22 @@ def questions_moderation():
     return by_errors("questions_moderation", ["truth"], titles | {"pvalue": "Both"})
 
 
+def instruments():
+    table = read("instruments")
+    curves = table[["intercept", "x", "c", "flat_intercept", "flat_c"]].min(axis=1)
+    found = {
+        "Curve": curves,
+        "Whole x": table.simultaneous,
+        "Constant": table[["z", "flat_x", "flat_z"]].min(axis=1),
+        "Average": table.average,
+        "Size": table[["size_x", "size_c"]].max(axis=1),
+        "Power": table.power,
+        "Bounded": table.bounded,
+    }
+    first = {"Design": table.design, "Instruments": table.instruments, "F": table.F}
+    return pd.DataFrame(first | {name: fixed(each) for name, each in found.items()})
+
+
 TABLES = {
     each.__name__: each
     for each in (
@@ -231,6 +247,7 @@ TABLES = {
         growth,
         parquet,
         applied,
+        instruments,
         questions_expressions,
         questions_margins,
         questions_selection,

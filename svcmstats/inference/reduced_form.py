@@ -130,6 +130,10 @@ def _reduced_form(
     slopes = residuals @ gram @ left / max(residuals @ gram @ residuals, 1e-30)
     regressors = (projection @ observed)[:, :-1]
     regressors -= np.outer(explained @ net, slopes[:-1] * regression.needy)
+    # Where a varying first stage vanishes, the projections are noise that goes with
+    # the errors nearby. H is their expectation, and has no such noise.
+    expected = shapes & regression.varies & gradients.any(axis=0)
+    regressors[:, expected] = tools[:, expected]
     response = (explained + left) @ net - regressors @ net[:-1]
     return np.column_stack([regressors, response])
 

@@ -165,12 +165,15 @@ class FirstStage:
         prediction's sampling variance over its sum of squares.
     design_effects : ndarray
         That sampling variance over the classical one, and at least one.
+    varies : ndarray of bool
+        Whether the instruments' coefficients vary along the index.
     """
 
     endogenous: Bools
     predictions: Floats
     inflation: Floats
     design_effects: Floats
+    varies: Bools
 
     @classmethod
     def fit(
@@ -207,7 +210,10 @@ class FirstStage:
                 predictions[k] += _validated(
                     between.values, between.regressors[k], apart
                 )
-        return cls(instruments.endogenous, predictions / rows.roots, inflation, effects)
+        varies = np.array([stage.varies for stage in stages])
+        return cls(
+            instruments.endogenous, predictions / rows.roots, inflation, effects, varies
+        )
 
     @classmethod
     def in_sample(cls, rows: Rows, instruments: Instruments) -> FirstStage:
@@ -216,7 +222,9 @@ class FirstStage:
         fitted = instruments.regressors @ values.T @ values
         scale = np.sqrt(np.mean(fitted**2, axis=1, keepdims=True)).clip(1e-150)
         ones = np.ones(len(fitted))
-        return cls(instruments.endogenous, fitted / scale / rows.roots, ones, ones)
+        return cls(
+            instruments.endogenous, fitted / scale / rows.roots, ones, ones, ones == 0
+        )
 
 
 @dataclass(frozen=True, eq=False)

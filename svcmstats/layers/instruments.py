@@ -134,7 +134,7 @@ class InstrumentedRegression(MappedRegression):
         Its cross products.
     needy, levels : ndarray of bool, of shape (size,)
         The coefficients of endogenous columns, and the first of each.
-    inflation, design_effects : ndarray of shape (size,)
+    inflation, design_effects, varies : ndarray of shape (size,)
         Those of the first stage, for each coefficient's equation.
     """
 
@@ -158,6 +158,8 @@ class InstrumentedRegression(MappedRegression):
         self.needy = np.repeat(endogenous, sizes)
         firsts = np.arange(system.size)[:, None] == sizes.cumsum() - sizes
         self.levels = firsts.any(axis=1) & self.needy
+        self.varies = self.needy.copy()
+        self.varies[self.needy] = first.varies.repeat(sizes[endogenous])
         self.inflation, self.design_effects = np.ones((2, system.size))
         self.inflation[self.needy] = first.inflation.repeat(sizes[endogenous])
         self.design_effects[self.needy] = first.design_effects.repeat(sizes[endogenous])
