@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,6 +11,7 @@ import pandas as pd
 
 from svcmstats._types import Floats, Terms
 from svcmstats.core.progress import working
+from svcmstats.design.changes import mean_expressions, spans_time
 from svcmstats.design.columns import count
 from svcmstats.exceptions import OptionError, SparseDataWarning, warn
 from svcmstats.fitting.options import check_alpha
@@ -58,11 +60,34 @@ def is_observed(at: Any) -> bool:
 
 def find_changes(state: Fitted, names: Terms, at: Any, dummy: bool) -> list[Change]:
     """Return the changes that are named; an `at` with one key names their index."""
-    design, changes = state.design, Variables(state.problem.source).find(names, dummy)
+    design, variables, changes = state.design, Variables(state.problem.source), []
+    for change in variables.find(names, dummy):
+        if not (codes := _only_differenced(variables, change)):
+            changes.append(change)
+        elif names is None:
+            changes += variables.find(codes, dummy)
+        else:
+            raise OptionError(
+                f"{change.label} enters only through its change over time, which a "
+                "move in every period at once leaves out. Ask for the effect of "
+                f"{codes[0]!r} itself."
+            )
     indices = [design.indices[curve.index].name for curve in design.curves]
     if isinstance(at, Mapping) and len(at) == 1 and (name := next(iter(at))) in indices:
         return [change._replace(curve=indices.index(name)) for change in changes]
     return changes
+
+
+def _only_differenced(variables: Variables, change: Change) -> list[str]:
+    """Return a column's expressions, if all set it against its own other periods."""
+    if change.variable.derived:
+        return []
+    expressions = mean_expressions(variables.source)
+    name = rf"(?<!\w){re.escape(str(change.variable.name))}(?!\w)"
+    difference = rf"\b(diff|pct_change)\(|{name}.*[-/].*{name}"
+    codes = variables.codes(change.variable)
+    only = all(spans_time(expressions[c]) and re.search(difference, c) for c in codes)
+    return codes if only else []
 
 
 def _observed(state: Fitted, change: Change, where: Any, alpha: float) -> Floats:

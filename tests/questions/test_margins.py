@@ -204,3 +204,13 @@ def test_a_bad_question_is_refused(data, arguments, error, message):
     res = svcm.from_formula("y ~ vc(a, u) + age + np.floor(firm / 2)", data).fit()
     with pytest.raises(error, match=message):
         res.marginal_effects(**arguments)
+
+
+@pytest.mark.parametrize("term", ["diff(np.log(cpi))", "np.log(cpi / lag(cpi))"])
+def test_a_variable_that_enters_only_as_a_change_is_refused(term):
+    macro = svcm.datasets.macrodata.load()
+    res = svcm.from_formula(f"tbilrate ~ {term}", macro, time="date").fit()
+    with pytest.raises(OptionError, match="only through its change over time"):
+        res.marginal_effects("cpi", at="observed")
+    (estimate,) = res.marginal_effects().estimate
+    assert estimate == pytest.approx(res.params[term])
