@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -24,6 +25,19 @@ from svcmstats.design.columns import (
 from svcmstats.exceptions import DataError, IdentificationError, OptionError
 
 _NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
+# The days in each unit that a width may be written in, the longest first.
+DAYS_IN = {
+    "year": 365.25,
+    "quarter": 365.25 / 4,
+    "month": 365.25 / 12,
+    "day": 1.0,
+    "hour": 1 / 24,
+    "minute": 1 / 1440,
+    "second": 1 / 86_400,
+}
+# pandas' Timedelta refuses these units, whose length varies.
+_CALENDAR_WIDTH = re.compile(r"([\d.]+) *(?:([YQM])|(year|quarter|month)s?)")
+_CALENDAR_UNITS = {"Y": "year", "Q": "quarter", "M": "month"}
 
 
 @dataclass(frozen=True)
@@ -42,6 +56,9 @@ class Index:
     timezone : str or None
     bulk : tuple of float or None
         On the unit scale, the range without far outliers, if a stored fit gives it.
+    frequency : str or None
+        Such as ``"Q"``, for dates that stand for years, quarters or months. It decides
+        only how positions and widths are written.
     """
 
     name: str
@@ -51,6 +68,7 @@ class Index:
     tick: str = "us"
     timezone: str | None = None
     bulk: tuple[float, float] | None = field(default=None, compare=False)
+    frequency: str | None = field(default=None, compare=False)
 
     @classmethod
     def from_sample(cls, name: str, values: Column) -> Index:
@@ -68,9 +86,11 @@ class Index:
         else:
             dates = values.to_timestamp() if kind == "period" else values
             tick = "ns" if dates.unit == "ns" else "us"
+            frequency = _find_frequency(values)
             values = dates.as_unit(tick).asi8
             low, high = int(values.min()), int(values.max())
-            index = cls(name, kind, low, high, tick, zone_name(dates))
+            zone = zone_name(dates)
+            index = cls(name, kind, low, high, tick, zone, frequency=frequency)
         # The first few rows nearly always settle it.
         for part in (values[:100], values):
             if ((part > index.low) & (part < index.high)).any():
@@ -157,14 +177,14 @@ class Index:
                 width = float(bw)
         else:
             valid = (
-                "a positive Timedelta, such as pd.Timedelta(days=90), because "
-                f"{self.name} holds {self.kind} values"
+                "a positive Timedelta, or text such as '5Y', '8Q', '6M' or '90D', "
+                f"because {self.name} holds {self.kind} values"
             )
             # pandas would take the text "90" for nanoseconds.
             with_unit = isinstance(bw, str) and any(map(str.isalpha, bw))
             if with_unit or isinstance(bw, timedelta | np.timedelta64):
                 with suppress(ValueError, TypeError):
-                    width = pd.Timedelta(bw).to_numpy() / np.timedelta64(1, "D")
+                    width = _count_days(bw)
         if not 0 < width < math.inf:
             raise OptionError(f"bw={bw!r} is not valid. It must be {valid}.")
         return float(width / self.span)
@@ -187,13 +207,25 @@ class Index:
             size = np.abs(ends).max() / max(ends[1] - ends[0], 1e-3 * self.span)
             digits = 3 + int(np.log10(max(size, 1)))
             ends = [f"{float(f'{end:.{digits}g}'):.{max(digits, 9)}g}" for end in ends]
+        elif self.frequency:
+            ends = ends.tz_localize(None).round("D").to_period(self.frequency)
         elif self.span > 30:
             ends = [str(end).removesuffix(" 00:00:00") for end in ends.round("D")]
         return f"{self.name} from {ends[0]} to {ends[1]}"
 
     def format_width(self, width: float) -> str:
         """Write a width on the unit scale in the index's own units."""
-        return f"{width * self.span:.4g}" + ("" if self.kind == "numeric" else " days")
+        if self.kind == "numeric":
+            return f"{width * self.span:.4g}"
+        unit = self.time_unit(width)
+        return f"{width * self.span / DAYS_IN[unit]:.3g} {unit}s"
+
+    def time_unit(self, width: float) -> str:
+        """Return the longest unit of time that goes twice into a unit-scale width."""
+        own = _CALENDAR_UNITS.get((self.frequency or " ")[0])
+        units = ["year", own] if own else ["year", "day", "hour", "minute", "second"]
+        longer = (unit for unit in units if width * self.span >= 2 * DAYS_IN[unit])
+        return next(longer, units[-1])
 
     @property
     def _step(self) -> int:
@@ -229,6 +261,27 @@ class Index:
         return values.tz_localize(
             self.timezone, np.ones(len(values), bool), nonexistent="shift_forward"
         )
+
+
+def _find_frequency(values: Column) -> str | None:
+    """Say whether dates stand for years, quarters or months, from an even sample."""
+    if kind_of(values) == "period":
+        return values.freqstr if values.freqstr[0] in "YAQM" else None
+    if kind_of(values) != "datetime":
+        return None
+    dates = values[:: max(len(values) // 500, 1)].tz_localize(None)
+    whole = dates.is_normalized and ((dates.day == 1).all() or dates.is_month_end.all())
+    if not whole:
+        return None
+    step = np.gcd.reduce(np.append(dates.month - dates.month[0], 12))
+    return "Y" if step == 12 else "M" if step % 3 else "Q"
+
+
+def _count_days(width: Any) -> float:
+    """Return the days in a Timedelta, or in text such as ``"5Y"`` or ``"90D"``."""
+    if isinstance(width, str) and (found := _CALENDAR_WIDTH.fullmatch(width.strip())):
+        return float(found[1]) * DAYS_IN[found[3] or _CALENDAR_UNITS[found[2]]]
+    return pd.Timedelta(width).to_numpy() / np.timedelta64(1, "D")
 
 
 def _check_resolution(index: Index, values: Floats) -> None:

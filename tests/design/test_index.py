@@ -110,3 +110,26 @@ def test_three_values_are_needed(last, found):
     with pytest.raises(IdentificationError, match=f"u has {found}.* at least 3"):
         build([1, 1, 1, last])
     assert build([1] * 500 + [2, 3])[1][-2] == 0.5
+
+
+QUARTERS = pd.period_range("1960Q1", "1999Q4", freq="Q")
+
+
+@pytest.mark.parametrize(
+    "values",
+    [QUARTERS, QUARTERS.to_timestamp(), QUARTERS.to_timestamp(how="end").normalize()],
+)
+def test_quarters_read_as_quarters(values):
+    index, u = build(values)
+    assert index.format_range(u[5], 1) == "u from 1961Q2 to 1999Q4"
+    for text in "5Y", "20Q", "60M", "5 years", "1826.25 days":
+        assert index.format_width(index.width_to_unit(text)) == "5 years"
+    assert index.format_width(index.width_to_unit("1.5Y")) == "6 quarters"
+
+
+def test_other_dates_read_in_their_own_units():
+    months, _ = build(pd.date_range("2001", periods=50, freq="MS"))
+    assert months.format_range(0, 1) == "u from 2001-01 to 2005-02"
+    assert months.format_width(months.width_to_unit("1Q")) == "3 months"
+    days, _ = build(DAYS)
+    assert [days.format_width(h) for h in (0.5, 0.125)] == ["4 days", "24 hours"]
