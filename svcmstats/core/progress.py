@@ -2,24 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from time import monotonic
-from typing import Any
+from typing import Any, TypeVar
 
 PATIENCE_SECONDS = 2.0
+
+T = TypeVar("T")
 
 
 @dataclass
 class _Work:
+    """Work under way; once its parts are known, `done` of their `total`."""
+
     description: str
     start: float
     bar: Any = None
+    total: int | None = None
+    done: int = 0
+
+    def hide(self) -> None:
+        if self.bar is not None:
+            self.bar.close()
+            self.bar = None
 
 
 _current: ContextVar[_Work | None] = ContextVar("work", default=None)
+
+
+def is_watched() -> bool:
+    """Say whether standard error is a terminal or a notebook, and not a log."""
+    in_notebook = type(sys.stderr).__module__.startswith("ipykernel")
+    return in_notebook or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())
 
 
 @contextmanager
@@ -27,14 +45,12 @@ def progress(total: int, description: str) -> Iterator[Any]:
     """Yield a tqdm bar for a known number of steps, in place of any running count."""
     from tqdm import tqdm
 
-    if (work := _current.get()) is not None and work.bar is not None:
-        work.bar.close()
-        work.bar = None
+    if (work := _current.get()) is not None:
+        work.hide()
     token = _current.set(None)
+    options = {"delay": PATIENCE_SECONDS, "leave": False, "disable": not is_watched()}
     try:
-        with tqdm(
-            total=total, desc=description, delay=PATIENCE_SECONDS, leave=False
-        ) as bar:
+        with tqdm(total=total, desc=description, **options) as bar:
             yield bar
     finally:
         _current.reset(token)
@@ -43,7 +59,7 @@ def progress(total: int, description: str) -> Iterator[Any]:
 @contextmanager
 def working(description: str) -> Iterator[None]:
     """Count the `step` calls of work whose length is unknown; also a decorator."""
-    if _current.get() is not None:
+    if _current.get() is not None or not is_watched():
         yield
         return
     work = _Work(description, monotonic())
@@ -52,8 +68,21 @@ def working(description: str) -> Iterator[None]:
         yield
     finally:
         _current.reset(token)
-        if work.bar is not None:
-            work.bar.close()
+        work.hide()
+
+
+def counted(parts: Sequence[T]) -> Iterator[T]:
+    """Yield the parts of the work under way, whose bar then shows the share done."""
+    work = _current.get()
+    if work is None or work.total is not None:
+        yield from parts
+        return
+    work.hide()
+    work.total = len(parts)
+    for part in parts:
+        yield part
+        work.done += 1
+        step()
 
 
 def step() -> None:
@@ -64,5 +93,6 @@ def step() -> None:
     if work.bar is None:
         from tqdm import tqdm
 
-        work.bar = tqdm(desc=work.description, unit=" steps", leave=False)
-    work.bar.update()
+        known = {"total": work.total, "initial": work.done}
+        work.bar = tqdm(desc=work.description, unit=" steps", leave=False, **known)
+    work.bar.update(1 if work.total is None else work.done - work.bar.n)
