@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import Any, ClassVar, TypeVar
 
@@ -16,6 +16,7 @@ from svcmstats.core.spread import Spread, sort_unit
 from svcmstats.core.sums import Levels
 from svcmstats.core.threads import in_parts
 from svcmstats.design.design import Curve, Design
+from svcmstats.design.segments import breaks_on
 
 T = TypeVar("T")
 
@@ -46,6 +47,8 @@ class Rows:
     working, precision : ndarray of shape (n,) or None
         The further weights by which a linearised model, and a model of the errors'
         variances, have multiplied the rows.
+    absent : dict of ndarray
+        For each index that some rows lack, those rows, in the design's order.
     """
 
     u: Floats
@@ -58,6 +61,7 @@ class Rows:
     levels: Levels
     working: Floats | None = None
     precision: Floats | None = None
+    absent: dict[int, Bools] = field(default_factory=dict)
     in_memory: ClassVar[bool] = True
 
     @classmethod
@@ -84,9 +88,15 @@ class Rows:
         u = design.u if len(design.u) else np.zeros((1, design.nobs))
         order, first = sort_unit(u[0])
         bulks = [index.bulk for index in design.indices] or [None]
+        absent = {
+            k: design.absent[index.name]
+            for k, index in enumerate(design.indices)
+            if index.name in design.absent
+        }
+        stand_ins = {k: (u[k, rows.argmax()], rows.sum()) for k, rows in absent.items()}
         spreads = spreads or tuple(
-            Spread(values, given_bulk=bulk)
-            for values, bulk in zip([first, *np.sort(u[1:])], bulks, strict=True)
+            Spread(values, given_bulk=bulks[k], absent=stand_ins.get(k, (0.0, 0)))
+            for k, values in enumerate([first, *np.sort(u[1:])])
         )
         variables = [*design.x, *design.z, design.y]
         columns = np.empty((len(variables), design.nobs))
@@ -109,7 +119,8 @@ class Rows:
 
         in_parts(gather, design.nobs)
         u = u.take(order, axis=1) if len(u) > 1 else first[None]
-        return cls(u, columns, weights, order, spreads, design.curves, scaling, levels)
+        described = spreads, design.curves, scaling, levels
+        return cls(u, columns, weights, order, *described, absent=absent)
 
     def total(self, work: Callable[[], T]) -> T:
         """Return the result of `work`, which must add up over parts of the rows.
@@ -154,8 +165,30 @@ class Rows:
 
     @cached_property
     def index_of(self) -> tuple[int, ...]:
-        """The index of each curve."""
+        """The index of each curve; for a surface, its first."""
         return tuple(curve.index for curve in self.curves)
+
+    @cached_property
+    def follows_order(self) -> tuple[bool, ...]:
+        """Whether each curve varies with the first index alone, as the rows run."""
+        return tuple(curve.indices == (0,) for curve in self.curves)
+
+    def breaks(self, index: int) -> list[float]:
+        """Return where any curve on an index may jump."""
+        return breaks_on(self.curves, index)
+
+    def placed(self, indices: tuple[int, ...], part: slice = slice(None)) -> Bools:
+        """Say which rows have values of their own for these indices."""
+        order = self.order[part]
+        placed = np.ones(len(order), dtype=bool)
+        for index in self.absent.keys() & set(indices):
+            placed &= ~self.absent[index][order]
+        return placed
+
+    def shares(self, indices: tuple[int, ...], part: slice = slice(None)) -> Floats:
+        """Return the rows' weights in a mean over these indices."""
+        weights = 1.0 if self.weights is None else self.weights[part]
+        return self.placed(indices, part) * weights
 
     @property
     def centred(self) -> tuple[bool, ...]:
@@ -253,7 +286,10 @@ class Rows:
     def _with_intercept(self, index: int) -> dict[str, Any]:
         """Return the fields that change; the curve is of a kind already on `index`."""
         kind = next(curve for curve in self.curves if curve.index == index)
-        curves = (replace(kind, centred=False), *self.curves)
+        # The level may be the model's own already.
+        ones = np.flatnonzero(self.levels.variances[:-1] == 0)
+        centred = any(j >= len(self.curves) or self.curves[j].has_level for j in ones)
+        curves = (replace(kind, centred=centred, ref=None), *self.curves)
         return {"curves": curves, "scaling": self.scaling.with_intercept()}
 
     @cached_property

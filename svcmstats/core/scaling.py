@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -60,9 +60,9 @@ class Scaling:
         far = means**2 > FAR_FROM_ZERO**2 * variances
         far[-1] &= not linked
         centre, moved = np.zeros(size), np.zeros((size - 1, size))
-        # Moving a varying regressor's origin moves a curve on the same index.
-        indices = [curve.index for curve in design.curves]
-        indices += [-1] * (size - len(indices))
+        # Moving a varying regressor's origin moves a curve of the same kind.
+        indices: list[Hashable] = [curve.space for curve in design.curves]
+        indices += [None] * (size - len(indices))
         shifted = np.flatnonzero(far & np.append(variances[:-1] > 0, True))
         ones = {k: _ones(levels, design, k) for k in {indices[j] for j in shifted}}
         parts = {part for each in ones.values() for part in np.flatnonzero(each)}
@@ -88,15 +88,15 @@ class Scaling:
         return Scaling(centre, np.append(1, self.scale), transform, shift)
 
 
-def _ones(levels: Levels, design: Design, index: int) -> Floats:
+def _ones(levels: Levels, design: Design, space: Hashable) -> Floats:
     """Return the multiples of (x, z) that add up to one, or zeros if none do.
 
-    That is an intercept, or else a full set of dummies or shares. Only the curves on
-    `index` count, unless it is -1.
+    That is an intercept, or else a full set of dummies or shares. Only the curves of
+    that `space` count, unless it is None.
     """
     means, variances = levels.means[:-1], levels.variances[:-1]
-    able = [not c.centred and index in (-1, c.index) for c in design.curves]
-    able += [index < 0] * len(design.z)
+    able = [c.has_level and space in (None, c.space) for c in design.curves]
+    able += [space is None] * len(design.z)
     multiples = np.zeros(len(means))
     if len(intercepts := np.flatnonzero(able & (variances == 0) & (means != 0))):
         multiples[intercepts[0]] = 1 / means[intercepts[0]]

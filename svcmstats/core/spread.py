@@ -14,6 +14,8 @@ from svcmstats._types import Bools, Floats, Ints
 LEAST_NEIGHBOURS, NEIGHBOUR_SHARE = 10, 0.005
 # A gap in the bulk is longer than this share of it, and than this many usual spacings.
 GAP_SHARE, GAP_SPACINGS = 0.15, 15
+# The share of a gap, at either end, over which the rows beside it still speak.
+GAP_MARGIN = 0.025
 
 
 def sort_unit(u: Floats) -> tuple[Ints, Floats]:
@@ -43,15 +45,28 @@ class Spread:
     ----------
     given_bulk : tuple of float or None
         The `bulk` that a stored fit had.
+    absent : tuple of (float, int)
+        The value that stands in for the index in rows without one, and their number.
     """
 
     values: Floats
     given_bulk: tuple[float, float] | None = field(default=None, kw_only=True)
+    absent: tuple[float, int] = field(default=(0.0, 0), kw_only=True)
 
     @property
     def nobs(self) -> int:
         """The number of rows."""
         return len(self.values)
+
+    @property
+    def observed(self) -> Spread:
+        """The spread of the rows that have the index."""
+        value, count = self.absent
+        if not count:
+            return self
+        start = np.searchsorted(self.values, value)
+        values = np.delete(self.values, slice(start, start + count))
+        return Spread(values, given_bulk=self.bulk)
 
     def rows_below(self, at: Floats, *, inclusive: bool = False) -> Ints:
         """Count the rows below each point."""

@@ -13,12 +13,12 @@ import pandas as pd
 
 from svcmstats._types import Bools, Floats
 from svcmstats.design.columns import Column, as_column, kind_of, normalise
-from svcmstats.design.encoder import Encoder
+from svcmstats.design.encoder import Encoder, measure_indices
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Term
 from svcmstats.design.identification import check_rank, check_row_count
-from svcmstats.design.index import Index
 from svcmstats.design.sample import Sample, evaluate_rows
+from svcmstats.design.segments import with_segments
 from svcmstats.design.source import Source
 from svcmstats.exceptions import DataError, OptionError
 
@@ -167,12 +167,7 @@ def with_terms(source: Source, cases: Cases, terms: Sequence[Term]) -> Source:
 
     Any factor that is one column of numbers may serve as a further index.
     """
-    old = source.encoder.indices
-    names = dict.fromkeys([*old, *(t.index for t in terms if t.index is not None)])
-    indices = {
-        name: old.get(name) or Index.from_sample(name, cases.results[name].values)
-        for name in names
-    }
+    indices = measure_indices(terms, cases.results, source.encoder.indices)
     encoder = replace(source.encoder, terms=tuple(terms), indices=indices)
     curves, constant = (
         tuple(curve for curve, _ in encoder.varying()),
@@ -192,5 +187,6 @@ def with_terms(source: Source, cases: Cases, terms: Sequence[Term]) -> Source:
         constant_terms=tuple(term for term, _ in constant),
         indices=tuple(indices.values()),
     )
+    source.design = with_segments(source.design)
     check_rank(source.design)
     return source

@@ -91,8 +91,14 @@ def find_booleans(
     )
 
 
-def give_every_level(formula: Formula, categorical: Collection[str]) -> Formula:
-    """Let the factor of each ``vc(0 + g, u)`` take the place of what it adds up to."""
+def give_every_level(
+    formula: Formula, categorical: Collection[str], absorbs: bool
+) -> Formula:
+    """Let the factor of each ``vc(0 + g, u)`` take the place of what it adds up to.
+
+    Curves with a reference hold no level. So unless the model `absorbs` fixed effects,
+    the factor's constants take that place.
+    """
 
     def numbers(term: Term) -> frozenset[str]:
         return frozenset(code for code in term.factors if code not in categorical)
@@ -110,7 +116,10 @@ def give_every_level(formula: Formula, categorical: Collection[str]) -> Formula:
         if is_factor(term):
             first.setdefault((numbers(term), term.index), term)
     for term in first.values():
-        terms = [t for t in terms if t.index or {*t.factors} != numbers(term)]
+        rest = [t for t in terms if t.index or {*t.factors} != numbers(term)]
+        if term.is_pinned and rest != terms and not absorbs:
+            rest = list(dict.fromkeys([*rest, Term(term.factors)]))
+        terms = rest
         rival = next(t for t in terms if numbers(t) == numbers(term) and is_factor(t))
         if rival.factors != term.factors:  # the first factor gets every level
             terms.remove(term)

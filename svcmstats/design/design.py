@@ -1,10 +1,12 @@
 """The numeric form of a model: what a formula and its data become."""
 
-from dataclasses import dataclass, field
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
-from svcmstats._types import Floats, Ints
+from svcmstats._types import Bools, Floats, Ints
 from svcmstats.design.index import Index
 
 # The rules by which a formula and its data are read. A stored fit keeps the edition
@@ -28,6 +30,16 @@ class Curve:
         Position of the curve's index in ``Design.indices``.
     centred : bool
         Whether the curve has mean zero, because an earlier one holds its level.
+    along : str
+        What it varies with, as in its label: ``u``, ``(u, v)`` or ``u, period=24``.
+    second : int or None
+        The position of a surface's second index.
+    breaks : tuple of float
+        Where it may jump, on the unit scale.
+    ref : float or None
+        Where it is zero.
+    flat : tuple of int
+        The segments between breaks in which the rows show it at one value only.
     """
 
     label: str
@@ -35,6 +47,42 @@ class Curve:
     term: str
     index: int
     centred: bool = False
+    along: str = ""
+    second: int | None = None
+    cyclic: bool = False
+    breaks: tuple[float, ...] = ()
+    ref: float | None = None
+    flat: tuple[int, ...] = ()
+
+    @property
+    def is_surface(self) -> bool:
+        """Whether it has two indices."""
+        return self.second is not None
+
+    @property
+    def indices(self) -> tuple[int, ...]:
+        """The positions of its one or two indices."""
+        return (self.index,) if self.second is None else (self.index, self.second)
+
+    @property
+    def axes(self) -> int | list[int]:
+        """Picks its points from all the indices' rows: one row, or a surface's two."""
+        return self.index if self.second is None else [self.index, self.second]
+
+    @property
+    def has_level(self) -> bool:
+        """Whether it includes its regressor's constant coefficient."""
+        return not self.centred and self.ref is None
+
+    @property
+    def space(self) -> tuple[tuple[int, ...], tuple[float, ...]]:
+        """What curves share if one can take in a multiple of the other."""
+        return self.indices, self.breaks
+
+    @property
+    def kind(self) -> Curve:
+        """The curve without its names, so that those of one kind are equal."""
+        return replace(self, label="", regressor="", term="", along="")
 
 
 @dataclass(frozen=True)
@@ -87,6 +135,9 @@ class Design:
     dropped : dict of int
         Each cause of `n_dropped`, such as ``x is missing``, with its number of rows.
         A row may have several.
+    absent : dict of ndarray of bool
+        By name, the rows that lack an index, whose curves' regressors are zero in
+        them. There `u` holds the index's median.
     edition : int
     """
 
@@ -111,6 +162,7 @@ class Design:
     unit: Factor | None = None
     time: Factor | None = None
     dropped: dict[str, int] = field(default_factory=dict)
+    absent: dict[str, Bools] = field(default_factory=dict)
     edition: int = EDITION
 
     @property
@@ -127,6 +179,15 @@ class Design:
     def labels(self) -> list[str]:
         """The names of the curves and then the constants."""
         return [*(curve.label for curve in self.curves), *self.constants]
+
+    @property
+    def penalties(self) -> list[tuple[int, str]]:
+        """The curve and the name of each lambda; a surface has one for each index."""
+        return [
+            (j, curve.label + f"[{self.indices[index].name}]" * curve.is_surface)
+            for j, curve in enumerate(self.curves)
+            for index in curve.indices
+        ]
 
     @property
     def is_endogenous(self) -> list[bool]:

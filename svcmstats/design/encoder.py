@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Bools, Floats
+from svcmstats.design.absence import excusing
 from svcmstats.design.advice import as_numbers
 from svcmstats.design.coding import (
     Regressor,
@@ -22,12 +23,15 @@ from svcmstats.design.coding import (
     recode,
 )
 from svcmstats.design.columns import Column, factorise
+from svcmstats.design.cycle import Cycle
 from svcmstats.design.design import Curve, NewRows
 from svcmstats.design.expression import Evaluated, Expression
 from svcmstats.design.formula import Formula, Term, curve_label
 from svcmstats.design.index import Index
-from svcmstats.design.sample import evaluate_rows
+from svcmstats.design.sample import evaluate_rows, present
+from svcmstats.design.segments import place
 from svcmstats.design.table import Table
+from svcmstats.exceptions import DataError
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Encoder:
     regressors : dict of tuple of Regressor
         By the name of their term.
     indices : dict of Index
-        By name, in the order of ``Design.indices``.
+        By `Term.keys`, in the order of ``Design.indices``.
     booleans : tuple of str
         The codes of the boolean columns.
     """
@@ -70,17 +74,13 @@ class Encoder:
         formula: Formula,
         expressions: Mapping[str, Expression],
         results: Mapping[str, Evaluated],
+        absorbs: bool = False,
     ) -> tuple[Encoder, dict[str, Column]]:
         """Return the encoder for a sample, and its factors as numbers or codes."""
-        indices = {}
-        for name in formula.indices:
-            sample = results[name].values
-            if results[name].declared:
-                sample = pd.Categorical.from_codes(*factorise(name, sample))
-            indices[name] = Index.from_sample(name, sample)
+        indices = measure_indices(formula.terms, results, {})
         values, levels = code_factors(formula, expressions, results)
         booleans = find_booleans(formula, results, levels)
-        formula = give_every_level(formula, {*levels, *booleans})
+        formula = give_every_level(formula, {*levels, *booleans}, absorbs)
         coded = code_terms(formula, results, levels)
         learned = {
             code: expressions[code].knowing(results[code])
@@ -90,6 +90,7 @@ class Encoder:
         if len(regressors) < len(coded):
             message = "Intercept is the name of the constant term. Rename the column."
             raise formula.error(message, "Intercept")
+        learned = excusing(learned, formula.terms, regressors, levels)
         return cls(
             formula.terms, learned, levels, regressors, indices, booleans
         ), values
@@ -97,11 +98,12 @@ class Encoder:
     def with_terms(self, formula: Formula) -> Encoder:
         """Return the encoder for the same columns, of which others vary."""
         used = (*formula.factors, *formula.indices)
+        kept = {code: self.expressions[code] for code in used}
         return replace(
             self,
             terms=formula.terms,
-            expressions={code: self.expressions[code] for code in used},
-            indices={name: self.indices[name] for name in formula.indices},
+            expressions=excusing(kept, formula.terms, self.regressors, self.levels),
+            indices={key: self.indices[key] for t in formula.terms for key in t.keys},
         )
 
     def varying(self) -> list[tuple[Curve, Regressor]]:
@@ -109,11 +111,19 @@ class Encoder:
         pairs, seen = [], set()
         for term in self.terms:
             if term.index is not None:
-                index, centred = list(self.indices).index(term.index), term.name in seen
-                seen.add(term.name)
+                first, *second = map(list(self.indices).index, term.keys)
+                kind = place(term.shape, self.indices[term.keys[0]])
+                kind |= {
+                    "centred": term.name in seen and not term.is_pinned,
+                    "along": term.index,
+                    "second": second[0] if second else None,
+                    "cyclic": bool(term.shape.period),
+                }
+                if not term.is_pinned:
+                    seen.add(term.name)
                 for column in self.regressors[term.name]:
                     label = curve_label(column.name, term.index)
-                    curve = Curve(label, column.name, term.name, index, centred)
+                    curve = Curve(label, column.name, term.name, first, **kind)
                     pairs.append((curve, column))
         return pairs
 
@@ -134,8 +144,13 @@ class Encoder:
         x = fill([column for _, column in self.varying()], values, n)
         z = fill([column for _, column in self.constant()], values, n)
         u = np.empty((len(self.indices), n))
-        for row, (name, index) in zip(u, self.indices.items(), strict=True):
-            index.to_unit(results[name].values, out=row)
+        for row, index in zip(u, self.indices.values(), strict=True):
+            if (absent := results[index.name].absent) is None:
+                index.to_unit(results[index.name].values, out=row)
+            else:
+                row[:] = index.stand_in
+                if not absent.all():
+                    row[~absent] = index.to_unit(present(results[index.name]))
         return x, z, u
 
     def encode(self, table: Table, keep: Bools | None = None) -> NewRows:
@@ -160,3 +175,27 @@ class Encoder:
         if code in self.levels:
             return recode(code, *factorise(code, values), self.levels[code])
         return as_numbers(code, values, "it held numbers when the model was built")
+
+
+def measure_indices(
+    terms: Sequence[Term], results: Mapping[str, Evaluated], known: Mapping[str, Index]
+) -> dict[str, Index]:
+    """Add the terms' other indices to those that are `known`."""
+    indices = dict(known)
+    for term in terms:
+        for key, name in zip(term.keys, term.axes, strict=True):
+            if key in indices:
+                continue
+            sample = present(results[name])
+            if not len(sample):
+                raise DataError(f"The index {name} is missing in every row used.")
+            if results[name].declared:
+                sample = pd.Categorical.from_codes(*factorise(name, sample))
+            index = Index.from_sample(name, sample)
+            if term.shape.period:
+                index = Cycle.around(index, sample, term.shape.period)
+            if results[name].absent is not None:
+                middle = np.quantile(index.to_unit(sample), 0.5, method="lower")
+                index = replace(index, stand_in=float(middle))
+            indices[key] = index
+    return indices

@@ -119,7 +119,7 @@ def _named_terms(
 
 
 def _indices(terms: Sequence[Term]) -> list[str]:
-    return list(dict.fromkeys(term.index for term in terms if term.index is not None))
+    return list(dict.fromkeys(code for term in terms for code in term.axes))
 
 
 def _shared(reads: Reads, variables: Reads) -> set[Hashable]:

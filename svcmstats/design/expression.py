@@ -56,6 +56,8 @@ _OTHER_LANGUAGES = {
     "D": "diff(x)",
     "d": "diff(x)",
 }
+# For each of some regressors, its factors' codes and the values that make it zero.
+Excuses = tuple[tuple[tuple[str, tuple[Any, ...]], ...], ...]
 _CALLER = "_caller_"
 _BITWISE = (ast.BitAnd, ast.BitOr, ast.Invert)
 _OWN_SCOPE = (ast.Lambda, ast.comprehension, ast.NamedExpr)
@@ -77,6 +79,7 @@ class Evaluated(NamedTuple):
     contrast: Any = None
     levels: Any = None
     edition: int = EDITION
+    absent: Bools | None = None  # the rows that stay without an index's value
 
 
 class Part(Protocol):
@@ -131,6 +134,8 @@ class Expression:
     learned : dict
         The summaries and bins of the fitted rows.
     edition : int
+    excuses : tuple or None
+        For an index, the regressors that must all be zero in a row that lacks it.
     """
 
     code: str
@@ -143,6 +148,7 @@ class Expression:
     parts: dict[str, Part] = field(default_factory=dict)
     learned: dict[str, Any] = field(default_factory=dict)
     edition: int = EDITION
+    excuses: Excuses | None = None
 
     @classmethod
     def resolve(

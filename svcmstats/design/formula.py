@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import lru_cache
 from io import StringIO
@@ -13,6 +14,7 @@ from tokenize import TokenError, generate_tokens
 
 from patsy import ModelDesc, Origin, PatsyError
 
+from svcmstats.design.shape import OPTIONS, Shape
 from svcmstats.exceptions import FormulaError
 
 INTERCEPT = "Intercept"
@@ -29,10 +31,36 @@ _NO_BAR = (
 
 @dataclass(frozen=True)
 class Term:
-    """A product of expressions, whose coefficient varies if it has an index."""
+    """A product of expressions, whose coefficient varies if it has an index.
+
+    Attributes
+    ----------
+    index : str or None
+        What it varies with, as `Shape.along` writes it.
+    """
 
     factors: tuple[str, ...]
     index: str | None = None
+    shape: Shape = field(default=Shape(), compare=False)
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """The expressions of its indices."""
+        return self.shape.axes or (() if self.index is None else (self.index,))
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """The names of its indices, which tell a cycle from the variable running on."""
+        return (str(self.index),) if self.shape.period else self.axes
+
+    @property
+    def is_pinned(self) -> bool:
+        """Whether its curves are zero at a reference, and so hold no constant."""
+        return self.shape.ref is not None
+
+    def beside(self, factors: tuple[str, ...]) -> "Term":
+        """Return the term in which other factors vary as these do, with a level."""
+        return Term(factors, self.index, replace(self.shape, ref=None))
 
     @property
     def name(self) -> str:
@@ -58,8 +86,8 @@ class Formula:
 
     @property
     def indices(self) -> list[str]:
-        """The distinct indices, in the order written."""
-        return list(dict.fromkeys(t.index for t in self.terms if t.index is not None))
+        """The distinct expressions of the indices, in the order written."""
+        return list(dict.fromkeys(code for t in self.terms for code in t.axes))
 
     @property
     def factors(self) -> list[str]:
@@ -88,13 +116,13 @@ def suggest(name: str, valid: Iterable[str], plural: str) -> str:
 def write(response: str, terms: Sequence[Term]) -> str:
     """Return a formula that parses to these terms, in this order."""
     parts = []
-    for index, run in groupby(terms, lambda term: term.index):
+    for (index, more), run in groupby(terms, lambda t: (t.index, t.shape.constraints)):
         if index is None:
             parts += [term.name for term in run if term.factors]
         else:
             inner = " + ".join(term.name if term.factors else "1" for term in run)
-            parts.append(f"vc({inner}, {index})")
-    intercept = "" if any(not term.factors for term in terms) else " - 1"
+            parts.append(f"vc({inner}, {index}{more})")
+    intercept = "" if any(not (t.factors or t.is_pinned) for t in terms) else " - 1"
     return f"{response} ~ {' + '.join(parts) or '1'}{intercept}"
 
 
@@ -129,6 +157,13 @@ def parse(formula: str) -> Formula:
         every_level += varying if no_intercept else []
     if not terms:
         raise _error("The formula has no terms to fit.", text, whole)
+    shapes: dict[Term, Shape] = {}
+    for term in terms:
+        key = Term(tuple(sorted(term.factors)), term.index)
+        if shapes.setdefault(key, term.shape) != term.shape:
+            label = curve_label(term.name, term.index)
+            message = f"{label} is given twice, with different options. Keep one."
+            raise _error(message, text, whole)
     return Formula(text, response, _merge(terms), places, tuple(every_level))
 
 
@@ -223,12 +258,26 @@ def _split_arguments(text: str, span: Span) -> list[Span]:
 
 def _read_vc(text: str, span: Span, places: dict[str, Span]) -> tuple[list[Term], bool]:
     """Expand one ``vc(terms, index)``; also say whether it removes the intercept."""
-    spans = _split_arguments(text, span)
+    spans: list[Span] = []
+    options: dict[str, str] = {}
+    for argument in _split_arguments(text, span):
+        named = re.fullmatch(r"\s*(\w+)\s*=(?!=)(.*)", text[slice(*argument)])
+        if named and len(spans) >= 2:
+            if named[1] not in OPTIONS or named[1] in options:
+                hint = suggest(named[1], OPTIONS, "options")
+                message = f"vc() has no option {named[1]!r}. {hint}"
+                twice = f"{named[1]} is given twice. Keep one."
+                raise _error(twice if named[1] in options else message, text, argument)
+            options[named[1]] = named[2].strip()
+        else:
+            spans.append(argument)
     written = [text[slice(*argument)].strip() for argument in spans]
     given = [re.sub(r"^\w+\s*=(?!=)\s*", "", part) for part in written if part]
     if len(written) != 2 or given != written:
         first, *rest = given or ["x"]
         nearest = " + ".join(f"vc({first}, {index})" for index in rest or ["u"])
+        if len(rest) == 2:
+            nearest += f", or for a surface vc({first}, ({', '.join(rest)}))"
         message = (
             "vc() takes two arguments without names: the terms, then the one index "
             f"that their coefficients vary with. Write {nearest}."
@@ -238,28 +287,55 @@ def _read_vc(text: str, span: Span, places: dict[str, Span]) -> tuple[list[Term]
     if left or not terms:
         message = f"vc() needs terms to vary, as in vc(1 + x, {given[1]})."
         raise _error(message, text, spans[0])
+    axes = tuple(_read_index(text, s, given[0], places) for s in _axes(text, spans[1]))
+    if len(axes) > 2 or len(set(axes)) < len(axes):
+        first, *rest = dict.fromkeys(axes)
+        parts = [f"({first}, {rest[0]})", *rest[1:]] if rest else [first]
+        fix = " + ".join(f"vc({given[0]}, {part})" for part in parts)
+        message = f"A surface has two different indices. Write {fix}."
+        raise _error(message, text, spans[1])
     try:
-        _, index = _read(text, spans[1], "0 + ")
+        shape = Shape.read(axes, options)
+    except ValueError as error:
+        raise _error(str(error), text, span) from None
+    varying = [Term(_expressions(f, text, places), shape.along, shape) for f in terms]
+    return varying, all(_read(text, spans[0])[1])
+
+
+def _axes(text: str, span: Span) -> list[Span]:
+    """Split an index argument such as ``(lon, lat)`` or ``[lon, lat]``."""
+    written = text[slice(*span)].strip()
+    if written[0] + written[-1] in ("()", "[]"):
+        start = text.index(written, span[0])
+        with suppress(FormulaError):  # such as (a) + (b)
+            call = f"{text[:start]}({written[1:-1]})"
+            parts = _split_arguments(call, (start, len(call)))
+            return [part for part in parts if text[slice(*part)].strip()] or [span]
+    return [span]
+
+
+def _read_index(text: str, span: Span, terms: str, places: dict[str, Span]) -> str:
+    try:
+        _, index = _read(text, span, "0 + ")
     except FormulaError:  # such as u / 12
         index = []
     if len(index) != 1 or len(index[0]) != 1:
         message = (
             "The index must be one variable. For arithmetic, write "
-            f"vc({given[0]}, I({given[1]})); for two indices, write two vc() terms."
+            f"vc({terms}, I({text[slice(*span)].strip()})); for two indices, write two "
+            f"vc() terms, or a surface as vc({terms}, (u, v))."
         )
-        raise _error(message, text, spans[1])
-    (name,) = _expressions(index[0], text, places)
-    varying = [Term(_expressions(factors, text, places), name) for factors in terms]
-    return varying, all(_read(text, spans[0])[1])
+        raise _error(message, text, span)
+    return _expressions(index[0], text, places)[0]
 
 
 def _merge(terms: list[Term]) -> tuple[Term, ...]:
     """Drop repeats, and constant terms that a curve includes; a:b is b:a."""
-    varying = {frozenset(t.factors) for t in terms if t.index is not None}
+    varying = {frozenset(t.factors) for t in terms if t.index and not t.is_pinned}
     spellings: dict[frozenset[str], tuple[str, ...]] = {}
     merged = (
-        Term(spellings.setdefault(frozenset(term.factors), term.factors), term.index)
-        for term in terms
-        if term.index is not None or frozenset(term.factors) not in varying
+        replace(t, factors=spellings.setdefault(frozenset(t.factors), t.factors))
+        for t in terms
+        if t.index is not None or frozenset(t.factors) not in varying
     )
     return tuple(dict.fromkeys(merged))

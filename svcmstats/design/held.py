@@ -25,7 +25,7 @@ def check_not_held(design: Design) -> None:
     names = design.labels
     for position, index in enumerate(design.indices):
         order = np.arange(design.nobs)[rows][design.u[position, rows].argsort()]
-        own = [j for j, curve in enumerate(design.curves) if curve.index == position]
+        own = [j for j, curve in enumerate(design.curves) if position in curve.indices]
         places = [*own, *range(len(design.curves), len(names))]
         columns = np.vstack([design.x[:, order][own], design.z[:, order]])
         holders = dict(zip((names[j] for j in own), columns, strict=False))

@@ -1,10 +1,12 @@
 """Check that the data can tell a model's terms apart.
 
 No amount of smoothing shrinks a curve below a straight line, so the constant columns,
-each varying regressor and its product with its index must have full rank.
+each varying regressor and its product with its index must have full rank. Breaks,
+cycles and surfaces leave other functions unpenalised, which take the line's place.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -12,7 +14,9 @@ import numpy as np
 
 from svcmstats._types import Bools, Floats
 from svcmstats.design.columns import count
-from svcmstats.design.design import Design
+from svcmstats.design.design import Curve, Design
+from svcmstats.design.formula import curve_label
+from svcmstats.design.segments import unpenalised
 from svcmstats.exceptions import IdentificationError
 
 # The share of a column's length that the others must leave unexplained, as in R's lm.
@@ -34,7 +38,10 @@ def check_row_count(n_rows: int, n_constants: int, n_lines: int) -> None:
 
 def check_rank(design: Design) -> None:
     """Refuse a design whose terms cannot be told apart, and name them."""
+    _check_indices(design)
     lines = _Lines(design)
+    if not lines.names:  # cyclic curves with a reference are penalised throughout
+        return
     # If some of the rows have full rank, then all of them have.
     stride = design.nobs // max(1000, 10 * len(lines.names))
     if (stride > 1 and _clearly_full_rank(lines, stride)) or _clearly_full_rank(lines):
@@ -46,6 +53,8 @@ def check_rank(design: Design) -> None:
         cause = "is zero in every row used. Remove it"
         if involved[lines.n_levels :].any():
             cause = "is nonzero at only one value of its index. Make it constant"
+            if any(c.label == names[0] and c.is_surface for c in design.curves):
+                cause = "is nonzero only along a line of its indices. Give it one index"
         raise IdentificationError(f"The regressor {names[0]} {cause}.")
     if len(names) > 10:
         names = [*names[:4], f"{len(names) - 8} more", *names[-4:]]
@@ -58,6 +67,30 @@ def check_rank(design: Design) -> None:
     )
 
 
+def _check_indices(design: Design) -> None:
+    """Refuse a curve that needs a missing index, and a surface on a line."""
+    for curve, x in zip(design.curves, design.x, strict=True):
+        names = [design.indices[index].name for index in curve.indices]
+        for name in design.absent.keys() & set(names):
+            if lacking := int(np.count_nonzero(x[design.absent[name]])):
+                raise IdentificationError(
+                    f"{curve.label} needs {name} in {count(lacking, 'row')} that lack "
+                    f"it. Drop those rows, or keep {curve.term} constant."
+                )
+        if curve.is_surface and all(
+            _on_a_line(design.u[curve.indices, :rows]) for rows in (100, None)
+        ):
+            raise IdentificationError(
+                f"The values of {' and '.join(names)} lie on a line, and so span no "
+                f"surface. Use one of them, as in {curve_label(curve.term, names[0])}."
+            )
+
+
+def _on_a_line(points: Floats) -> bool:
+    (first, shared), (_, second) = np.cov(points)
+    return bool(shared**2 >= (1 - _TOLERANCE) * first * second)
+
+
 class _Lines:
     """The columns of the model in which every curve is a straight line.
 
@@ -67,20 +100,28 @@ class _Lines:
 
     def __init__(self, design: Design) -> None:
         self.design, curves = design, design.curves
-        self.free = [j for j, curve in enumerate(curves) if not curve.centred]
-        self.index = [curve.index for curve in curves]
+        self.free = [j for j, curve in enumerate(curves) if curve.has_level]
         self.names = [*design.constants, *(curves[j].label for j in self.free)]
         self.n_levels = len(self.names)
-        self.names += [curve.label for curve in curves]
 
         rows = slice(None, None, max(1, design.nobs // 50))
-        regressors = [*design.z, *(design.x[j] for j in self.free), *design.x]
-        sample = np.sort(np.vstack([self._regressors(rows), design.u[:, rows]]))
+        some = np.sort(design.u[:, rows])
+        self.middle = some[:, some.shape[1] // 2]
+        self.kinds = [curve.kind for curve in curves]
+        shapes, first = self._shapes(slice(1)), dict[Any, int]()
+        self.sloped, numbers = [], [-1] * self.n_levels
+        for j, kind in enumerate(self.kinds):
+            for k in range(len(shapes[kind])):
+                self.sloped.append(j)
+                key = replace(kind, centred=False), k
+                numbers.append(first.setdefault(key, len(numbers)))
+        self.names += [curves[j].label for j in self.sloped]
+
+        regressors = [*design.z, *(design.x[j] for j in (*self.free, *self.sloped))]
+        sample, groups = np.sort(self._regressors(rows)), np.array(numbers)
         medians, size = sample[:, sample.shape[1] // 2], len(regressors)
-        self.middle = medians[size:, None]
-        groups = np.array([-1] * self.n_levels + self.index)
         self.anchor = np.full(size, -1)
-        for j in np.flatnonzero((sample[:size, 0] == 1) & (sample[:size, -1] == 1)):
+        for j in np.flatnonzero((sample[:, 0] == 1) & (sample[:, -1] == 1)).tolist():
             if self.anchor[j] < 0 and regressors[j].min() == 1 == regressors[j].max():
                 self.anchor[groups == groups[j]] = j
                 self.anchor[j] = -1
@@ -88,7 +129,16 @@ class _Lines:
 
     def _regressors(self, rows: slice) -> Floats:
         x = self.design.x[:, rows]
-        return np.concatenate([self.design.z[:, rows], x[self.free], x])
+        return np.concatenate([self.design.z[:, rows], x[self.free], x[self.sloped]])
+
+    def _shapes(self, rows: slice) -> dict[Curve, list[Floats]]:
+        u = self.design.u[:, rows]
+        return {
+            kind: unpenalised(
+                kind, u[list(kind.indices)], self.middle[list(kind.indices)]
+            )
+            for kind in set(self.kinds)
+        }
 
     def blocks(self, stride: int = 1) -> Iterator[Floats]:
         """Yield the columns, as the rows of matrices, for every `stride`-th row."""
@@ -100,7 +150,10 @@ class _Lines:
             block -= shift
             # What is left of a constant column is only rounding error.
             block[np.abs(block) < 1e-14 * np.abs(shift)] = 0
-            block[self.n_levels :] *= (self.design.u[:, rows] - self.middle)[self.index]
+            shapes = self._shapes(rows)
+            functions = (each for kind in self.kinds for each in shapes[kind])
+            for row, function in zip(block[self.n_levels :], functions, strict=True):
+                row *= function
             yield block
 
 

@@ -59,6 +59,8 @@ class Index:
     frequency : str or None
         Such as ``"Q"``, for dates that stand for years, quarters or months. It decides
         only how positions and widths are written.
+    stand_in : float
+        On the unit scale, the value given to rows that can do without the index.
     """
 
     name: str
@@ -69,6 +71,7 @@ class Index:
     timezone: str | None = None
     bulk: tuple[float, float] | None = field(default=None, compare=False)
     frequency: str | None = field(default=None, compare=False)
+    stand_in: float = field(default=0.5, compare=False)
 
     @classmethod
     def from_sample(cls, name: str, values: Column) -> Index:

@@ -19,6 +19,9 @@ from svcmstats.design.expression import Evaluated, Expression, Part
 from svcmstats.design.table import Table
 from svcmstats.exceptions import DataError
 
+# The rows of the table on which each expression was evaluated; None for all.
+Given = Mapping[str, Bools | None]
+
 
 class Sample:
     """The rows still in use, and why the others were dropped.
@@ -39,6 +42,8 @@ class Sample:
         self.table, self.missing, self.keep, self.new = table, missing, keep, new
         self.dropped: Counter[str] = Counter()
         self._inputs: dict[str, dict[str, Column]] = {}
+        # For each index that rows may lack, its missing inputs by name.
+        self._lacking: dict[str, dict[str, Bools]] = {}
 
     def __len__(self) -> int:
         return len(self.table) if self.keep is None else int(self.keep.sum())
@@ -96,6 +101,10 @@ class Sample:
                 name = expression.input_name(key)
                 if expression.takes_missing or name in checked:
                     continue
+                if expression.excuses is not None:
+                    if (lacking := find_missing(values)) is not None:
+                        self._lacking.setdefault(expression.code, {})[name] = lacking
+                    continue
                 checked.add(name)
                 if expression.has_lags and key in expression.parts:
                     self._drop_first_periods(expression.parts[key], values)
@@ -103,6 +112,25 @@ class Sample:
                     self.drop_missing(name, values)
             if expression.body in inputs and expression.edition > 1:
                 self.drop_blank(expression.code, inputs[expression.body])
+
+    def _drop_unexcused(
+        self, index: Expression, results: Mapping[str, Evaluated], given: Given
+    ) -> Bools:
+        """Drop the rows that lack an index and need it; mark all that lack it."""
+        excused = np.ones(len(self.table), dtype=bool)
+        for factors in index.excuses or ():
+            if all(code in results for code, _ in factors):
+                zero = np.zeros(len(excused), dtype=bool)
+                for code, values in factors:
+                    rows = slice(None) if given[code] is None else given[code]
+                    zero[rows] |= (
+                        pd.Series(results[code].values).isin(values).to_numpy()
+                    )
+                excused &= zero
+        for name, lacking in self._lacking[index.code].items():
+            lacking = lacking if self.keep is None else lacking & self.keep
+            self._drop_lacking(lacking & ~excused, f"{name} is missing", None)
+        return np.any([*self._lacking[index.code].values()], axis=0)
 
     def _drop_first_periods(self, part: Part, values: Column) -> None:
         """Drop rows without a lag, which even complete data have."""
@@ -116,12 +144,21 @@ class Sample:
         complete = self.keep
         given = {e.code: None if e.takes_missing else complete for e in expressions}
         results = {e.code: self._evaluate(e, given[e.code]) for e in expressions}
+        absent = {
+            e.code: self._drop_unexcused(e, results, given)
+            for e in expressions
+            if e.code in self._lacking
+        }
         for expression in expressions:
             code, values = expression.code, results[expression.code].values
             source = self._inputs[code].get(expression.body)
-            if values is not source:
+            if code in absent:
+                own = ~absent[code] if complete is None else ~absent[code] & complete
+                values = values[own if complete is None else own[complete]]
+                self.drop_missing(code, values, own)
+            elif values is not source:
                 self.drop_missing(code, values, given[code])
-            if source is None and expression.edition > 1:
+            if source is None and expression.edition > 1 and code not in absent:
                 self.drop_blank(code, values, given[code])
         for expression in expressions:
             code, result = expression.code, results[expression.code]
@@ -129,7 +166,12 @@ class Sample:
                 result = self._evaluate(expression, given[code])  # on the final rows
             if (used := self._among(given[code])) is not None:
                 result = result._replace(values=result.values[used])
-            check_finite(code, result.values)
+            if (
+                code in absent
+                and (lacking := np.asarray(self.take(absent[code]))).any()
+            ):
+                result = result._replace(absent=lacking)
+            check_finite(code, present(result))
             if result.values.shape[1:] == (1,):
                 result = result._replace(values=result.values[:, 0])
             results[code] = result
@@ -150,6 +192,11 @@ class Sample:
         if given is not None and expression.program is not None:
             labels = labels[given]
         return expression.evaluate(inputs, labels, self._among(given))
+
+
+def present(result: Evaluated) -> Column:
+    """Return an expression's values in the rows that have one."""
+    return result.values if result.absent is None else result.values[~result.absent]
 
 
 def describe_dropped(dropped: Mapping[str, int]) -> str:

@@ -13,13 +13,20 @@ from typing import Any
 import numpy as np
 
 from svcmstats._types import Bools, Floats
+from svcmstats.design.absence import excusing
 from svcmstats.design.across import learn_parts
 from svcmstats.design.advice import as_numbers
-from svcmstats.design.coding import check_size
+from svcmstats.design.coding import (
+    check_size,
+    code_factors,
+    code_terms,
+    find_booleans,
+    give_every_level,
+)
 from svcmstats.design.columns import (
     factorise,
 )
-from svcmstats.design.design import EDITION, Design, Factor
+from svcmstats.design.design import EDITION, Curve, Design, Factor
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.endogenous import with_instruments
 from svcmstats.design.expression import Evaluated, Expression
@@ -37,6 +44,7 @@ from svcmstats.design.new_rows import NewRowCoder
 from svcmstats.design.partition import repartition
 from svcmstats.design.row_order import check_in_time_order, check_within_units
 from svcmstats.design.sample import Sample
+from svcmstats.design.segments import with_segments
 from svcmstats.design.separation import find_fitted_exactly
 from svcmstats.design.table import Table
 from svcmstats.design.time_order import TimeOrder
@@ -68,6 +76,7 @@ class Source(NewRowCoder, TimeOrder):
     """
 
     _drops_zeros = False
+    _keeps_rows_without_index = True
 
     def __init__(
         self,
@@ -158,10 +167,19 @@ class Source(NewRowCoder, TimeOrder):
 
     def with_bulks(self, bulks: Sequence[Any]) -> Source:
         """Return the model with this range, on the unit scale, as each index's bulk."""
-        source, pairs = copy(self), zip(self.design.indices, bulks, strict=True)
-        indices = {each.name: replace(each, bulk=tuple(bulk)) for each, bulk in pairs}
+        source, pairs = (
+            copy(self),
+            zip(self.encoder.indices.items(), bulks, strict=True),
+        )
+        indices = {key: replace(each, bulk=tuple(bulk)) for (key, each), bulk in pairs}
         source.encoder = replace(self.encoder, indices=indices)
         source.design = replace(self.design, indices=tuple(indices.values()))
+        return source
+
+    def with_curves(self, curves: Sequence[Curve]) -> Source:
+        """Return a source for tests alone, whose curves are of other kinds."""
+        source = copy(self)
+        source.design = with_segments(replace(self.design, curves=tuple(curves)))
         return source
 
     def without_zero_levels(self) -> Source:
@@ -211,6 +229,7 @@ class Source(NewRowCoder, TimeOrder):
             u=old.u if fields["indices"] == old.indices else old.u[kept],
             **fields,
         )
+        source.design = with_segments(source.design)
         if {c.label for c in source.design.curves} - {c.label for c in old.curves}:
             _check_identified(source.design)
         return source
@@ -269,12 +288,20 @@ class Source(NewRowCoder, TimeOrder):
         """Evaluate, code and check the model on those of `rows` that can be used."""
         name = self._formula.response
         expressions = {**self.extra_expressions, **expressions}
+        extras = {code: expressions[code] for code in (name, *self.extra_expressions)}
+        if self._keeps_rows_without_index:
+            expressions = excusing(expressions, self._formula.terms) | extras
         rows.read(list(expressions.values()))
         if weights is not None:
             weights = read_weights(weights, rows)
         rows.check_any_left()
         results = rows.evaluate(list(expressions.values()))
         rows.check_any_left()
+        if any(result.absent is not None for result in results.values()):
+            # Only the coding can tell which of the rows without an index need it.
+            expressions = self._excusing(expressions, results) | extras
+            results = rows.evaluate(list(expressions.values()))
+            rows.check_any_left()
         factors = self._code_absorbed(results)
         counts = results[name].values if self._drops_zeros else None
         faults = dict(rows.dropped)
@@ -297,7 +324,9 @@ class Source(NewRowCoder, TimeOrder):
         if y.ndim != 1 or results[name].declared:
             message = "The response must be one column of numbers."
             raise self._formula.error(message, name)
-        self.encoder, values = Encoder.learn(self._formula, expressions, results)
+        self.encoder, values = Encoder.learn(
+            self._formula, expressions, results, bool(self.extras.absorb)
+        )
         self._formula = replace(self._formula, terms=self.encoder.terms, every_level=())
         fields = _describe(self.encoder, len(y))
         x, z, u = self.encoder.matrices(values, results, len(y))
@@ -313,17 +342,29 @@ class Source(NewRowCoder, TimeOrder):
             n_dropped=len(self.table) - len(y) - n_singletons,
             n_singletons=n_singletons,
             dropped=faults,
+            absent={c: r.absent for c, r in results.items() if r.absent is not None},
             edition=self.edition,
             absorbed=tuple(factors),
             offset=self.extras.offset_values(results),
             **self.extras.code_panel(results),
             **fields,
         )
+        self.design = with_segments(self.design)
         self._check(rows)
         if self.extras.endogenous:
             self.design = with_instruments(
                 self.design, self._formula.terms, self.extras, expressions, results
             )
+
+    def _excusing(
+        self, expressions: Mapping[str, Expression], results: Mapping[str, Evaluated]
+    ) -> dict[str, Expression]:
+        formula = self._formula
+        _, levels = code_factors(formula, expressions, results)
+        categorical = {*levels, *find_booleans(formula, results, levels)}
+        formula = give_every_level(formula, categorical, bool(self.extras.absorb))
+        coded = {t.name: own for t, own in code_terms(formula, results, levels).items()}
+        return excusing(expressions, formula.terms, coded, levels)
 
     def _check(self, rows: Sample) -> None:
         """Refuse a design that is not identified, or not what the formula meant."""

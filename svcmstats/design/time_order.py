@@ -9,12 +9,15 @@ import numpy as np
 from svcmstats.design.built import Built
 from svcmstats.design.calendar import find_positions, is_series
 from svcmstats.design.columns import (
+    Column,
     as_column,
     normalise,
 )
+from svcmstats.design.cycle import Cycle
 from svcmstats.design.design import Factor
 from svcmstats.design.expression import Part
 from svcmstats.design.grouping import code_factor, date_level
+from svcmstats.design.sample import evaluate_rows
 from svcmstats.exceptions import (
     OptionError,
 )
@@ -49,7 +52,10 @@ class TimeOrder(Built):
         if self.design.time is not None:
             return self.design.time
         for position, index in enumerate(self.design.indices):
-            if index.kind in ("datetime", "period"):
+            if (
+                index.kind in ("datetime", "period")
+                and index.name not in self.design.absent
+            ):
                 return self._index_times(position)
         return self._label_times()
 
@@ -71,9 +77,17 @@ class TimeOrder(Built):
 
     def _index_times(self, position: int) -> Factor:
         index = self.design.indices[position]
+        if isinstance(index, Cycle):
+            return code_factor(index.name, self._running(index), True)
         levels, codes = np.unique(self.design.u[position], return_inverse=True)
         times = normalise(as_column(index.from_unit(levels)))
         return Factor(index.name, codes, len(levels), find_positions(times))
+
+    def _running(self, cycle: Cycle) -> Column:
+        """Return a cycle's variable as it runs on, since the design holds its phase."""
+        expression = self.encoder.expressions[cycle.name]
+        results, _ = evaluate_rows(self.table, [expression], self.keep, new=False)
+        return results[cycle.name].values
 
     def _label_times(self) -> Factor | None:
         labels = self.design.row_labels
@@ -85,4 +99,8 @@ class TimeOrder(Built):
 
     def _is_series(self, position: int) -> bool:
         index, u = self.design.indices[position], self.design.u[position]
+        if isinstance(index, Cycle):
+            if index.name in self.design.absent or index.line.span < index.span:
+                return False  # one turn need not be a passage of time
+            return is_series(index.line.to_unit(self._running(index)))
         return is_series(index.low + u * index.span if index.kind == "numeric" else u)

@@ -49,7 +49,11 @@ CONFLICTS = {
 def find_features(design: Design, outcome: Outcome) -> set[str]:
     """Return the model's features that not every method or criterion supports."""
     has = {
-        "several indices": len(design.indices) > 1,
+        "several indices": len({curve.indices for curve in design.curves}) > 1,
+        "breaks=": any(curve.breaks for curve in design.curves),
+        "ref=": any(curve.ref is not None for curve in design.curves),
+        "period=": any(curve.cyclic for curve in design.curves),
+        "a surface": any(curve.is_surface for curve in design.curves),
         "no vc term": not design.curves,
         "fixed effects": design.absorbed,
         "instruments": design.endogenous,

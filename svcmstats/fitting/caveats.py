@@ -7,7 +7,7 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.core.fit import Fit
 from svcmstats.core.moments import locate
-from svcmstats.design import Design
+from svcmstats.design import Curve, Design
 from svcmstats.design.columns import count
 from svcmstats.design.sample import describe_dropped
 from svcmstats.fitting.problem import Problem
@@ -24,8 +24,11 @@ def sparse_data(problem: Problem) -> list[str]:
     design, messages = problem.design, []
     for position, curve in enumerate(design.curves):
         index = design.indices[curve.index]
-        if stretches := problem.support.stretches(position):
-            ranges = " and ".join(index.format_range(*each) for each in stretches)
+        if ranges := " and ".join(
+            design.indices[own].format_range(*each)
+            for axis, own in enumerate(curve.indices)
+            for each in problem.support.stretches(position, axis)
+        ):
             messages.append(
                 f"{curve.label} is not identified for {ranges}, where "
                 f"{curve.regressor} is zero or moves with other varying terms. The "
@@ -92,6 +95,12 @@ def about_smoothing(problem: Problem, fit: Fit) -> list[str]:
             f"{_rows(sparse)} where the index is sparse. The bandwidth is widened "
             "there."
         )
+    for name in dict.fromkeys(index.name for index in design.indices):
+        if name in design.absent:
+            notes.append(
+                f"{name} is missing in {count(design.absent[name].sum(), 'row')}. They "
+                "stay in, since its curves' regressors are zero there."
+            )
     notes += averaged_rows(problem, fit)
     for curve in design.curves:
         if curve.centred:
@@ -115,7 +124,10 @@ def omitted_intercept(problem: Problem) -> list[str]:
     """Say so if the response clearly depends on an index that has no ``vc(1, u)``."""
     design, notes = problem.design, []
     for position, index in enumerate(design.indices):
-        own = [curve.index == position for curve in design.curves]
+        own = [position in curve.indices for curve in design.curves]
+        if position not in problem.rows.index_of or position in problem.rows.absent:
+            continue
+        lead = design.curves[problem.rows.index_of.index(position)]
         if not problem.rows.levels.variances[: len(own)][own].all():
             continue
         if problem.rows.constant_multiples(np.flatnonzero(own)).any():
@@ -128,12 +140,20 @@ def omitted_intercept(problem: Problem) -> list[str]:
             formula = problem.source.formula
             fix = "Add a column of ones to exog_varying."
             if formula:
-                fix = f"Use: {formula} + vc(1, {index.name})"
+                fix = f"Use: {formula} + vc(1, {lead.along}{_breaks(problem, lead)})"
+            name = lead.along if lead.is_surface else index.name
             notes.append(
-                f"{design.response} depends on {index.name} itself (p = {pvalue:.1g}), "
+                f"{design.response} depends on {name} itself (p = {pvalue:.1g}), "
                 f"which biases the curves. {fix}"
             )
     return notes
+
+
+def _breaks(problem: Problem, curve: Curve) -> str:
+    """Write the breaks of a curve's term, as another term would take them."""
+    terms = problem.source.encoder.terms
+    own = next(t for t in terms if (t.name, t.index) == (curve.term, curve.along))
+    return own.beside(()).shape.constraints
 
 
 def _plainly_flat(problem: Problem, index: int) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from math import prod
 from numbers import Integral, Real
 from typing import Any
 
@@ -13,10 +14,12 @@ import pandas as pd
 from svcmstats._types import Floats
 from svcmstats.core.rows import Rows
 from svcmstats.core.spread import Spread
-from svcmstats.design import Design, Index
+from svcmstats.design import Curve, Design, Index
+from svcmstats.design.formula import curve_label
 from svcmstats.exceptions import OptionError
 from svcmstats.kernel.windows import Bandwidth, Kernel
 from svcmstats.smooths.cubic import quantile_knots
+from svcmstats.smooths.tensor import pair_knots
 
 MOST_KNOTS = 1000
 # Of all curves together; memory grows with its square, and time with its cube.
@@ -51,16 +54,19 @@ def find_curves(design: Design, terms: str | Sequence[str] | None) -> list[int]:
     if terms is None:
         return list(range(len(design.curves)))
     found: list[int] = []
+    spellings = [
+        (c.label, c.regressor, c.term, _without_period(design, c))
+        for c in design.curves
+    ]
     for name in [terms] if isinstance(terms, str) else terms:
-        key = "".join(str(name).split())
-        for field in ("label", "regressor", "term"):
-            names = [getattr(curve, field) for curve in design.curves]
+        key, matches = "".join(str(name).split()), []
+        for names in zip(*spellings, strict=True):
             matches = [i for i, each in enumerate(names) if each == name] or [
                 i for i, each in enumerate(names) if "".join(each.split()) == key
             ]
             if matches:
                 break
-        if len({design.curves[i].index for i in matches}) != 1:
+        if len({design.curves[i].indices for i in matches}) != 1:
             problem = "names several curves" if matches else "is not a curve"
             shown = [design.curves[i] for i in matches] or design.curves
             labels = ", ".join(repr(curve.label) for curve in shown)
@@ -68,6 +74,11 @@ def find_curves(design: Design, terms: str | Sequence[str] | None) -> list[int]:
             raise OptionError(f"{name!r} {problem}. {advice}")
         found += matches
     return list(dict.fromkeys(found))
+
+
+def _without_period(design: Design, curve: Curve) -> str:
+    along = design.indices[curve.index].name if curve.cyclic else curve.along
+    return curve_label(curve.regressor, along)
 
 
 def check_alpha(alpha: float) -> None:
@@ -121,8 +132,10 @@ def read_bandwidth(
 
 
 def read_lam(lam: Any, design: Design) -> Floats:
-    """Return each curve's lambda, and NaN where it is to be chosen."""
-    values = np.full(len(design.curves), np.nan)
+    """Return each of `Design.penalties`' lambda, and NaN where it is to be chosen."""
+    owners = [curve for curve, _ in design.penalties]
+    labels = [label for _, label in design.penalties]
+    values = np.full(len(owners), np.nan)
     if lam is None:
         return values
     named = lam.items() if isinstance(lam, Mapping | pd.Series) else [(None, lam)]
@@ -134,7 +147,10 @@ def read_lam(lam: Any, design: Design) -> Floats:
                 f"lam={value!r} is not valid. Give a number that is zero or more, or "
                 "a mapping from curves to such numbers."
             )
-        values[find_curves(design, name)] = value
+        if name in labels:
+            values[labels.index(name)] = value
+        else:
+            values[np.isin(owners, find_curves(design, name))] = value
     return values
 
 
@@ -142,7 +158,7 @@ def read_knots(knots: Any, design: Design, rows: Rows) -> list[Floats] | None:
     """Return each curve's knots on the unit scale."""
     if knots is None:
         return None
-    names = [index.name for index in design.indices]
+    names = list(dict.fromkeys(index.name for index in design.indices))
     if not isinstance(knots, Mapping):
         if np.ndim(knots) and len(names) > 1:
             raise OptionError(
@@ -151,28 +167,57 @@ def read_knots(knots: Any, design: Design, rows: Rows) -> list[Floats] | None:
             )
         knots = dict.fromkeys(names, knots)
     keys = [curve.label for curve in design.curves]
-    if set(knots) == set(names):
-        keys = [names[curve.index] for curve in design.curves]
-    elif set(knots) != set(keys):
+    if set(knots) not in (set(names), set(keys)):
         raise OptionError(
             f"The keys of knots must be the indices, {names}, or the curves, {keys}."
         )
-    placed = [
-        _place_knots(knots[key], design.indices[index], rows.spreads[index])
-        for key, index in zip(keys, rows.index_of, strict=True)
-    ]
-    if (total := sum(map(len, placed))) > MOST_KNOTS_IN_ALL:
+    placed, total = [], 0
+    for curve in design.curves:
+        own = []
+        for position in curve.indices:
+            index, spread = design.indices[position], rows.spreads[position]
+            given = knots.get(curve.label, knots)
+            if isinstance(given, Mapping):
+                given = given.get(index.name)
+            elif curve.is_surface and np.ndim(given):
+                raise OptionError(
+                    f"The knots of {curve.label} must be a number, or a mapping from "
+                    "each of its indices to a number or to positions."
+                )
+            own.append(_place_knots(given, index, spread, curve.cyclic))
+        placed.append(pair_knots(*own) if curve.is_surface else own[0])
+        total += prod(map(len, own))
+    if total > MOST_KNOTS_IN_ALL:
         raise OptionError(
             f"The {len(placed)} curves would have {total:,} knots in all, and the "
             f"limit is {MOST_KNOTS_IN_ALL:,}. Use at most "
-            f"{MOST_KNOTS_IN_ALL // len(placed)} for each, or leave out knots."
+            f"{MOST_KNOTS_IN_ALL // len(placed)} for each (a surface has the product "
+            "of its two numbers), or leave out knots."
         )
     return placed
 
 
-def _place_knots(given: Any, index: Index, spread: Spread) -> Floats:
+def knots_in_units(
+    design: Design, records: Sequence[Mapping[str, Any]]
+) -> dict[str, Any]:
+    """Undo `read_knots` for the recorded bases; a surface's knots go by index."""
+    found = {}
+    for curve, record in zip(design.curves, records, strict=True):
+        indices, knots = [design.indices[i] for i in curve.indices], record["knots"]
+        found[curve.label] = (
+            {i.name: i.from_unit(own) for i, own in zip(indices, knots, strict=True)}
+            if curve.is_surface
+            else indices[0].from_unit(knots)
+        )
+    return found
+
+
+def _place_knots(given: Any, index: Index, spread: Spread, cyclic: bool) -> Floats:
     if not np.ndim(given):
-        return quantile_knots(spread, check_count("knots", given, 1, MOST_KNOTS))
+        count = check_count("knots", given, 1, MOST_KNOTS)
+        if cyclic and count >= len(spread.distinct) - 1:
+            return spread.distinct
+        return quantile_knots(spread, count)
     check_count("len(knots)", len(given), 1, MOST_KNOTS)
     positions = np.unique(index.to_unit(given).round(14))
     if not ((positions >= 0) & (positions <= 1)).all():

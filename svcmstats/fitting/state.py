@@ -12,7 +12,7 @@ from svcmstats._types import Floats
 from svcmstats.core.fit import Fit
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting import caveats, dependence
-from svcmstats.fitting.options import FitOptions
+from svcmstats.fitting.options import FitOptions, knots_in_units
 from svcmstats.fitting.problem import Problem, sparing_blas
 from svcmstats.fitting.strength import (
     ABOUT_LIMITS,
@@ -94,7 +94,7 @@ class Fitted:
 
     @property
     def lam(self) -> Floats | None:
-        """Each curve's lambda, or None."""
+        """The lambda of each of ``design.penalties``, or None."""
         return self.fit.lam if isinstance(self.fit, SplineFit) else None
 
     @property
@@ -102,9 +102,7 @@ class Fitted:
         """Each curve's knots in its index's units, or None."""
         if not isinstance(self.fit, SplineFit):
             return None
-        pairs = zip(self.design.curves, self.fit.system.bases, strict=True)
-        indices = self.design.indices
-        return {c.label: indices[c.index].from_unit(basis.knots) for c, basis in pairs}
+        return knots_in_units(self.design, self.fit.records)
 
     def labels(self, curves: Sequence[int] | None = None) -> list[str]:
         """Return the labels of these curves, or of all."""

@@ -17,19 +17,17 @@ from svcmstats.design.algebra import Node
 from svcmstats.inference.averages import average_weights
 from svcmstats.inference.bands import pool_of, trace_grid
 from svcmstats.inference.covariance import Sandwich
-from svcmstats.inference.effects import between, index_grid
 from svcmstats.inference.functionals import Functional
 from svcmstats.inference.intervals import CHUNK, Intervals, measure, measure_path
+from svcmstats.inference.lattice import Lattice
 from svcmstats.inference.ratios import Ratios, correlations
 from svcmstats.inference.series import Series
 from svcmstats.inference.support import Support
-from svcmstats.smooths import Smooth, smooth_of
-from svcmstats.smooths.basis import SplineBasis
+from svcmstats.smooths import Broken, Smooth, smooth_of
+from svcmstats.smooths.protocol import Basis
 
 # Half the step, on the unit index, of the difference that gives a nonlinear slope.
 SLOPE_STEP = 1e-3
-# An average's errors come from about twice this many points of the index.
-AVERAGE_POINTS = 60
 
 Measured = Intervals | Ratios
 
@@ -69,7 +67,15 @@ class Combination:
         """Return its values or slopes, by its tangent at `fit` if it is not linear."""
         tree, scaling, count = self.tree, fit.rows.scaling, points.shape[1]
         if deriv and not tree.is_linear:
-            ends = (points + SLOPE_STEP).clip(0, 1), (points - SLOPE_STEP).clip(0, 1)
+            breaks = fit.rows.breaks(fit.rows.index_of[self.curves[0]])
+            own = np.searchsorted(breaks, points, side="right")  # no step may cross one
+            low, high = (
+                np.append(0, breaks)[own],
+                np.append(np.nextafter(breaks, 0), 1)[own],
+            )
+            ends = [
+                (points + step).clip(low, high) for step in (SLOPE_STEP, -SLOPE_STEP)
+            ]
             steps = np.diag(1 / (ends[0] - ends[1])[0])
             return self.at(fit, np.hstack(ends)).combine(np.hstack([steps, -steps]))
         at, columns = np.zeros((len(fit.rows.spreads), count)), tree.columns
@@ -180,8 +186,7 @@ class Average:
         if not asked.curves:
             point = np.zeros((1, 1))
             return cls(asked.values(fit, point)[0], point, np.ones(1))
-        (index,) = smooth_of(rows, asked.curves[0]).indices
-        grid = index_grid(rows.spreads[index], AVERAGE_POINTS)
+        lattice = Lattice.following(rows, rows.curves[asked.curves[0]].indices)
         maps = rows.scaling.transform[columns]
         level = maps[:, p:] @ fit.constants + rows.scaling.shift[columns]
         _ = support.incomplete  # which a partition cannot find for itself
@@ -192,7 +197,7 @@ class Average:
             own = maps[:, :p] @ fit.coefficients[:, part] + level[:, None]
             values = asked.tree.value(dict(zip(columns, own, strict=True)))
             values = np.where(weights > 0, values, 0)
-            mass = spread_on(grid, rows.u[index, part], weights[None])[0]
+            mass = lattice.spread(rows.u[:, part], weights[None])[0]
             return mass, values @ weights, np.abs(values) @ weights
 
         mass, total, size = rows.total(
@@ -203,15 +208,7 @@ class Average:
         used = mass > 1e-12 * mass.sum()
         # A centred curve's mean is zero, but for rounding.
         value = 0.0 if abs(total) < 1e-11 * size else total / mass.sum()
-        return cls(value, grid[None, used], mass[used] / mass.sum())
-
-
-def spread_on(grid: Floats, u: Floats, weights: Floats) -> Floats:
-    """Share each row of `weights` between the grid points on either side of `u`."""
-    below, above = between(grid, u)
-    places = np.concatenate([below, below + 1])
-    halves = np.hstack([weights * (1 - above), weights * above])
-    return np.array([np.bincount(places, each, len(grid)) for each in halves])
+        return cls(value, lattice.points[:, used], mass[used] / mass.sum())
 
 
 def average(sandwich: Sandwich, support: Support, asked: Combination) -> Measured:
@@ -247,11 +244,13 @@ class Combined(Series):
 
     The tests of curves then apply to them as they stand. Nonlinear ones are expanded
     around the smooth `pilot`, since the series may stray where they are undefined.
+    A `window` restricts the tests to some of the segments between breaks.
     """
 
     pilot: Any = None
     asked: Sequence[Combination] = ()
     null: str = "zero"
+    window: tuple[float, float] = (0.0, 1.0)
 
     @classmethod
     def of(
@@ -261,17 +260,23 @@ class Combined(Series):
         shared = {each.name: getattr(series, each.name) for each in fields(series)}
         return cls(**shared, pilot=pilot or series.fit, asked=asked, null=null)
 
-    def space(self, curve: int) -> tuple[Smooth, SplineBasis]:
+    def space(self, curve: int) -> tuple[Smooth, Basis]:
         """Return the smooth that a combination borrows, and its basis."""
         asked = self.asked[curve]
         smooth: Any
         smooth, basis = super().space(asked.curves[0])
-        # Any level of a combination is its own, even if its curves are centred.
-        lone = all(
-            self.fit.rows.centred[column : column + 1] == (True,)
-            for column in asked.tree.columns
-        )
-        return smooth if lone else replace(smooth, centred=False), basis
+        # Any level of a combination is its own, unless all its curves lack it alike.
+        kinds = [self.fit.rows.curves[curve] for curve in asked.curves]
+        if (
+            len(kinds) < len(asked.tree.columns)
+            or len({(k.centred, k.ref) for k in kinds}) > 1
+        ):
+            smooth = replace(
+                smooth, curve=replace(smooth.curve, centred=False, ref=None)
+            )
+        if isinstance(smooth, Broken):
+            smooth = replace(smooth, window=self.window)
+        return smooth, basis
 
     def values(self, curves: Sequence[int]) -> Estimands:
         """Return what the null restricts of each in turn, at its smooth's points."""
@@ -288,7 +293,9 @@ class Combined(Series):
         numerator = top.at(self.pilot, points)
         if self.null == "zero" or not divisor.varies:
             return numerator
-        shapes = [1.0] if self.null == "constant" else smooth.null_space(points)
+        shapes = (
+            [1.0] if self.null == "constant" or smooth.curve.cyclic else [1.0, *points]
+        )
         frame = np.column_stack(np.broadcast_arrays(points[0], *shapes)[1:])
         denominator = divisor.at(self.pilot, points)
         scaled = denominator(fit, False).value[:, None] * frame

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -77,7 +78,8 @@ def _interpolated(
     sandwich: Sandwich, at: Floats, regressors: Floats, pooled: Pooled | None
 ) -> Floats:
     """Do as `_direct` for many rows, from the coefficients' covariances on a grid."""
-    grid, k = index_grid(Spread(np.sort(at[0])), 125), len(regressors)
+    breaks, k = sandwich.fit.rows.breaks(0), len(regressors)
+    grid = index_grid(Spread(np.sort(at[0])), 125, breaks)
     fits = sandwich.fit, sandwich.fit.flexible
     values, covs = np.empty((2, len(grid), k)), np.empty((2, len(grid), k, k))
     step = max(CHUNK // k, 1)
@@ -114,12 +116,13 @@ def _interpolated(
     return measured
 
 
-def index_grid(spread: Spread, count: int) -> Floats:
+def index_grid(spread: Spread, count: int, breaks: Sequence[float] = ()) -> Floats:
     """Return an index's values, or twice `count` points that follow them closely."""
     if len(spread.distinct) <= 2 * count:
         return np.union1d(spread.distinct, [0.0, 1.0])
     quantiles = spread.quantiles(np.linspace(0, 1, count))
-    return np.union1d(quantiles, np.linspace(*spread.bulk, count))
+    sides = [*breaks, *np.nextafter(breaks, 0)]
+    return np.union1d([*quantiles, *sides], np.linspace(*spread.bulk, count))
 
 
 def between(grid: Floats, u: Floats) -> tuple[np.ndarray, Floats]:

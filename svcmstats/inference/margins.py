@@ -12,9 +12,8 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.core.fit import Fit
 from svcmstats.core.moments import row_slices
-from svcmstats.inference.combinations import AVERAGE_POINTS, spread_on
-from svcmstats.inference.effects import index_grid
 from svcmstats.inference.functionals import Functional
+from svcmstats.inference.lattice import Lattice
 
 
 class Scenario(NamedTuple):
@@ -56,24 +55,35 @@ class Sums(NamedTuple):
 
 @dataclass(frozen=True)
 class Margins:
-    """A fit's mean responses, with one `index` set to given points, or none."""
+    """A fit's mean responses, with some `indices` set to given points, or none."""
 
     fit: Fit
     link: Any
-    index: int | None
+    indices: tuple[int, ...]
 
     @cached_property
-    def grids(self) -> dict[int, Floats]:
-        """For each curve whose index is left as observed, points that follow it."""
+    def grids(self) -> dict[int, Lattice]:
+        """For each curve with an index left as observed, points that follow it."""
         rows = self.fit.rows
-        grids = [index_grid(spread, AVERAGE_POINTS) for spread in rows.spreads]
-        return {c: grids[i] for c, i in enumerate(rows.index_of) if i != self.index}
+        kinds = {curve.indices for curve in rows.curves}
+        left = {
+            k: Lattice.following(rows, k) for k in kinds if set(k) - {*self.indices}
+        }
+        return {
+            c: left[k.indices] for c, k in enumerate(rows.curves) if k.indices in left
+        }
+
+    def _placed(self, indices: tuple[int, ...], points: Floats) -> Floats:
+        """Give points a row for each of the model's indices."""
+        at = np.zeros((len(self.fit.rows.spreads), points.shape[1]))
+        at[list(indices)] = points[: len(indices)]
+        return at
 
     def add_up(self, scenarios: Sequence[Scenario], points: Sequence[Floats]) -> Sums:
         """Sum the weighted means of two scenarios, each at its own m points."""
-        fit, rows, count = self.fit, self.fit.rows, len(points[0])
+        fit, rows, count = self.fit, self.fit.rows, points[0].shape[1]
         p, scale, others = rows.n_curves, rows.scaling.scale[-1], list(self.grids)
-        longest = max(map(len, self.grids.values()), default=0)
+        longest = max((each.points.shape[1] for each in self.grids.values()), default=0)
         values, pulls = np.zeros(count), np.zeros((2, rows.n_columns - 1, count))
         masses = np.zeros((count, len(others), longest))
         for (columns, u, rest, weights), at, pull in zip(
@@ -81,8 +91,8 @@ class Margins:
         ):
             curves: Floats = np.zeros((p, count))
             fixed = fit.constants @ columns[p:]
-            if self.index is not None:
-                curves = fit.evaluate(np.tile(at, (len(u), 1)))
+            if self.indices:
+                curves = fit.evaluate(self._placed(self.indices, at))
                 curves[others] = 0
             if others:
                 fixed += np.einsum("in,in->n", fit.evaluate(u)[others], columns[others])
@@ -98,10 +108,8 @@ class Margins:
                     slopes = self.link.inverse_deriv(level) * share
                 pull += x @ slopes.T
                 for place, (curve, grid) in enumerate(self.grids.items()):
-                    along = u[rows.index_of[curve], part]
-                    masses[:, place, : len(grid)] += spread_on(
-                        grid, along, slopes * x[curve]
-                    )
+                    mass = grid.spread(u[:, part], slopes * x[curve])
+                    masses[:, place, : mass.shape[1]] += mass
             pull[others] = 0
         return Sums(values, pulls, masses)
 
@@ -111,15 +119,18 @@ class Margins:
         sides = list(zip(points, sums.pulls, strict=True))
         if np.array_equal(points[0], points[1]):
             sides = [(points[0], sums.pulls.sum(axis=0))]
-        blocks = [(at, pull, np.eye(count)) for at, pull in sides]
+        blocks = [
+            (self._placed(self.indices, at), pull, np.eye(count)) for at, pull in sides
+        ]
         # One number needs only one part for each point of an index.
-        merged: dict[int, tuple[Floats, Floats, Floats]] = {}
-        for place, (curve, grid) in enumerate(self.grids.items()):
-            mass = sums.masses[:, place, : len(grid)]
-            fresh = grid, np.zeros((rows.n_columns - 1, len(grid))), mass
+        merged: dict[Any, tuple[Floats, Floats, Floats]] = {}
+        for place, (curve, lattice) in enumerate(self.grids.items()):
+            grid = self._placed(lattice.indices, lattice.points)
+            mass = sums.masses[:, place, : grid.shape[1]]
+            fresh = grid, np.zeros((rows.n_columns - 1, grid.shape[1])), mass
             if count == 1:
                 fresh = grid, fresh[1], np.ones_like(mass)
-                merged.setdefault(rows.index_of[curve], fresh)[1][curve] = mass[0]
+                merged.setdefault(lattice.indices, fresh)[1][curve] = mass[0]
             else:
                 merged.setdefault(curve, fresh)[1][curve] = 1
         at, regressors, weights = map(
@@ -130,10 +141,10 @@ class Margins:
             0, np.flatnonzero(regressors.any(axis=0) & weights.any(axis=0))
         )
         found = Functional(
-            np.tile(at[used], (len(rows.spreads), 1)),
+            at[:, used],
             regressors[:, used],
             weights[:, used],
             np.zeros(count),
-            summary=self.index is None,
+            summary=not self.indices,
         )
         return found.through(self.fit, sums.values)

@@ -22,7 +22,7 @@ from svcmstats.inference.variance import Variance
 from svcmstats.inference.whitened import WhitenedRegression
 from svcmstats.inference.working import WorkingModel
 from svcmstats.smooths import Smooth, smooth_of
-from svcmstats.smooths.basis import SplineBasis
+from svcmstats.smooths.protocol import Basis
 from svcmstats.spline.criteria import Criteria
 from svcmstats.spline.engine import SplineFit, finish
 from svcmstats.spline.regression import Regress, Regression
@@ -76,7 +76,7 @@ class Series:
         )
         return cls(fit, Sandwich(fit, errors, left))
 
-    def space(self, curve: int) -> tuple[Smooth, SplineBasis]:
+    def space(self, curve: int) -> tuple[Smooth, Basis]:
         """Return a curve's smooth, and the basis that it has here."""
         return smooth_of(self.fit.rows, curve), self.fit.system.bases[curve]
 

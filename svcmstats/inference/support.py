@@ -22,8 +22,6 @@ BINS, INNER, EDGE = 100, 20, 10
 # A shorter stretch at an end counts if a regressor is always off there, or a dummy
 # always on, in more rows than chance would give with this probability.
 BY_CHANCE = 1e-4
-# The share of a gap, at either end, over which the rows beside it still speak.
-GAP_MARGIN = 0.025
 
 
 @dataclass(frozen=True)
@@ -71,14 +69,7 @@ class Support:
 
     def in_gap(self, curve: int, at: Floats) -> Bools:
         """Say which points, with a row for each of a curve's indices, lie in a gap."""
-        inside = np.zeros(at.shape[-1], dtype=bool)
-        indices = smooth_of(self.rows, curve).indices
-        for index, u in zip(indices, np.atleast_2d(at), strict=True):
-            spread = self.rows.spreads[index]
-            for low, high in spread.gaps:
-                margin = GAP_MARGIN * min(high - low, spread.width)
-                inside |= (u > low + margin) & (u < high - margin)
-        return inside
+        return smooth_of(self.rows, curve).in_gap(np.atleast_2d(at))
 
     def unknown(self, at: Floats, x: Floats, *, bridge: bool = False) -> Bools:
         """Say which combinations `x` (p, m) of curves at `at` (k, m) are unknown.
@@ -119,15 +110,17 @@ class Support:
     def known_rows(self, curve: int, part: slice) -> Bools:
         """Say at which of some rows a curve is known."""
         at = self.rows.u[smooth_of(self.rows, curve).indices, part]
-        return self.known(curve, at, bridge=True)  # no row lies in a gap
+        known = self.known(curve, at, bridge=True)  # no row lies in a gap
+        return known & self.rows.placed(self.rows.curves[curve].indices, part)
 
     @cached_property
     def incomplete(self) -> list[int]:
-        """The curves that are unknown somewhere."""
+        """The curves that are unknown somewhere, or at rows without their index."""
         return [
             curve
             for curve, smooth in enumerate(smooths_of(self.rows))
             if any(self.stretches(curve, axis) for axis in range(len(smooth.indices)))
+            or self.rows.absent.keys() & set(smooth.indices)
         ]
 
 
@@ -158,8 +151,9 @@ def _find_null_spaces(rows: Rows, index: int) -> NullSpaces | None:
 
     inner, edge = -(-INNER * bins // BINS), -(-EDGE * bins // BINS)
     spans = [(start, start + inner) for start in range(bins - inner + 1)]
-    spans += [(0, n) for n in range(edge, inner)]
-    spans += [(bins - n, bins) for n in range(edge, inner)]
+    # The last values of a discrete index may hold too few rows to count by themselves.
+    lengths = range(edge, inner if bins == BINS else max(bins // 2 + 1, inner))
+    spans += [(0, n) for n in lengths] + [(bins - n, bins) for n in lengths]
     first, last = np.array(spans).T
     sizes, axes = np.linalg.eigh(running[last] - running[first])
     counts = cuts[last] - cuts[first]

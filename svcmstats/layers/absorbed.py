@@ -22,7 +22,7 @@ from svcmstats.core.threads import in_parts
 from svcmstats.design import Design
 from svcmstats.exceptions import IdentificationError
 from svcmstats.layers.absorber import Absorber, cross_counts
-from svcmstats.layers.lost_terms import lost_terms, n_unpenalised, unpenalised_columns
+from svcmstats.layers.lost_terms import lost_columns, n_unpenalised, unpenalised_columns
 from svcmstats.spline.regression import Regression
 from svcmstats.spline.system import System
 
@@ -296,11 +296,26 @@ def check_absorbed(design: Design, rows: Rows, absorber: Absorber) -> None:
         columns = np.array([*unpenalised_columns(rows, part)])
         gram += columns @ columns.T
     left = gram - totals.T @ absorber.solve(totals.copy())
-    if names := lost_terms(design, rows, gram, left):
+    lost = lost_columns(design, rows, gram, left)
+    names = list(dict.fromkeys(label for label, _ in lost))
+    curves = [c for c in design.curves if c.label in names and not c.is_surface]
+    if curves and len(curves) == len(names) and all(is_level for _, is_level in lost):
+        raise IdentificationError(
+            f"The fixed effects of {factors} absorb the level of "
+            f"{' and '.join(names)}, but not its shape. Pin the curve to zero at one "
+            f"value of its index with ref=, as in vc({curves[0].term}, "
+            f"{curves[0].along}, ref=-1) for the period before an event."
+        )
+    if names:
+        event_study = len(design.absorbed) > 1 and any(
+            curve.ref is not None for curve in curves
+        )
         one = len(names) == 1
         raise IdentificationError(
             f"The fixed effects of {factors} absorb {'' if one else 'a mix of '}"
             f"{' and '.join(names)}: it does not vary enough within their levels (a "
             "curve needs both its regressor, and that times its index, to do so). "
             f"Remove {'it' if one else 'one of them'}, or absorb fewer factors."
+            + " In an event study, add units that are never treated."
+            * event_study
         )

@@ -33,6 +33,17 @@ def lost_terms(design: Design, rows: Rows, before: Floats, after: Floats) -> lis
 
     `before` and `after` are the columns' cross products.
     """
+    return list(
+        dict.fromkeys(label for label, _ in lost_columns(design, rows, before, after))
+    )
+
+
+def lost_columns(
+    design: Design, rows: Rows, before: Floats, after: Floats
+) -> list[tuple[str, bool]]:
+    """Do as `lost_terms` for each column, and say whether it is its term's level."""
+    if not len(before):
+        return []
     scale = np.diag(before) ** -0.5
     sizes, axes = np.linalg.eigh(before * np.outer(scale, scale))
     whiten = scale[:, None] * axes / np.sqrt(sizes.clip(1e-14))
@@ -47,5 +58,5 @@ def lost_terms(design: Design, rows: Rows, before: Floats, after: Floats) -> lis
     columns = [(label, x, each) for label, x, space in terms for each in space]
     found = [columns[j] for j in involved]
     # An intercept's level takes part only by shifting the others.
-    named = [label for label, x, function in found if np.ndim(function) or np.ptp(x)]
-    return list(dict.fromkeys(named or [label for label, _, _ in found]))
+    named = [(label, x, f) for label, x, f in found if np.ndim(f) or np.ptp(x)]
+    return [(label, not np.ndim(function)) for label, _, function in named or found]

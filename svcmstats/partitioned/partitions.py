@@ -24,6 +24,7 @@ from svcmstats.core.spread import Spread
 from svcmstats.core.sums import Levels
 from svcmstats.design.design import Design
 from svcmstats.design.encoder import Encoder
+from svcmstats.design.segments import breaks_on
 from svcmstats.partitioned.codes import Codes
 from svcmstats.partitioned.passes import add_over, refuse
 from svcmstats.partitioned.reader import Reader, Usable
@@ -68,9 +69,9 @@ class Recipe:
 
     def make(self, design: Design, known: dict[str, Any]) -> Rows:
         """Arrange a partition's design, and give it the whole sample's figures."""
-        for u, centre in zip(design.u, self.centres, strict=False):
+        for k, (u, centre) in enumerate(zip(design.u, self.centres, strict=False)):
             if centre is not None:
-                u[:] = round_index(u, centre)
+                u[:] = round_index(u, centre, breaks_on(design.curves, k))
         rows = Part.arrange(design, self.levels, self.scaling, self.spreads)
         if self.variance is not None:
             rows = rows.reweighted(self.variance)
@@ -93,6 +94,7 @@ class Partitions(Rows):
     def __init__(self, design: PartitionedDesign, recipe: Recipe) -> None:
         shared = {key: getattr(recipe, key) for key in ("spreads", "scaling", "levels")}
         vars(self).update(shared, design=design, recipe=recipe, curves=design.curves)
+        vars(self)["absent"] = {}
         if recipe.intercept_on is not None:
             vars(self).update(self._with_intercept(recipe.intercept_on))
         # Until these are known, a partition gives its own share of each.
@@ -112,13 +114,16 @@ class Partitions(Rows):
             if (usable := reader.read(partition)) is None:
                 return None
             own = usable.design(template, encoder)
-            tables = list(map(TabledSpread.tabulate, own.u, centres))
+            breaks = (breaks_on(own.curves, k) for k in range(len(centres)))
+            tables = list(map(TabledSpread.tabulate, own.u, centres, breaks))
             flat = TabledSpread(np.zeros(1), np.array([own.nobs]), None)
             return measure_levels([*own.x, *own.z, own.y], own.weights), tables or [
                 flat
             ]
 
         levels, spreads = add_over(design.frame, work)  # type: ignore[misc]
+        for k, index in enumerate(design.indices):
+            spreads[k] = replace(spreads[k], given_bulk=index.bulk)
         scaling = Scaling.choose(levels, design.pilot, False)
         recipe = Recipe(template, encoder, levels, scaling, tuple(spreads), centres)
         return cls(design, recipe)

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats.design.calendar import is_series
-from svcmstats.design.design import Design, Factor
+from svcmstats.design.design import Curve, Design, Factor
 from svcmstats.design.encoder import Encoder
 from svcmstats.design.expression import Expression
 from svcmstats.design.grouping import date_level
@@ -91,6 +91,7 @@ class PartitionedSource(FormulaSource):
 
     frame: Any
     reader: Reader
+    _keeps_rows_without_index = False  # the reader drops them before any is coded
 
     def _read_data(self, data: Any) -> Table:
         self.frame = data
@@ -191,6 +192,13 @@ class PartitionedSource(FormulaSource):
             column = self.reader.expressions[column]
         frame = self.reader.narrow(self.frame)
         return Codes.factor(frame, self.reader, column, time, self._found.n_usable)
+
+    def with_curves(self, curves: Sequence[Curve]) -> PartitionedSource:
+        """Return a source for tests alone, whose curves are of other kinds."""
+        source = copy(self)
+        source.design = replace(self._pilot, curves=tuple(curves))
+        source._wrap()
+        return source
 
     def with_varying(self, terms: Sequence[str]) -> PartitionedSource:
         """Return the model of the same rows in which exactly these terms vary."""

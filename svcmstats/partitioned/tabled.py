@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,19 +10,24 @@ import numpy as np
 
 from svcmstats._types import Floats, Ints
 from svcmstats.core.spread import Spread
+from svcmstats.design.segments import BREAK_SLACK
 
 # An index with more distinct values than this is rounded, to keep the table small.
 MOST_EXACT = 2**21
 BITS = 16
 
 
-def round_index(u: Floats, centre: float) -> Floats:
+def round_index(u: Floats, centre: float, breaks: Sequence[float] = ()) -> Floats:
     """Keep `BITS` bits of each distance from the centre, and both ends as they are.
 
     Rounding relative to a typical value keeps the bulk's detail beside any outlier.
+    No value crosses one of the `breaks`.
     """
     fractions, exponents = np.frexp(u - centre)
     rounded = np.ldexp(np.rint(fractions * 2**BITS), exponents - BITS) + centre
+    for edge in breaks:
+        right, left = np.maximum(rounded, edge), np.minimum(rounded, edge - BREAK_SLACK)
+        rounded = np.where(u >= edge, right, left)
     return np.where((u == 0) | (u == 1), u, rounded.clip(0, 1))
 
 
@@ -41,12 +47,16 @@ class TabledSpread(Spread):
     merged: Floats | None
 
     @classmethod
-    def tabulate(cls, u: Floats, centre: float | None) -> TabledSpread:
+    def tabulate(
+        cls, u: Floats, centre: float | None, breaks: Sequence[float] = ()
+    ) -> TabledSpread:
         """Count a partition's values, rounded about `centre` if there is one."""
         values, counts = np.unique(u, return_counts=True)
         if centre is None:
             return cls(values, counts, None)
-        return cls._merge(round_index(values, centre), counts, np.ones(len(values)))
+        return cls._merge(
+            round_index(values, centre, breaks), counts, np.ones(len(values))
+        )
 
     @classmethod
     def _merge(

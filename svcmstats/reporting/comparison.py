@@ -225,7 +225,7 @@ def _estimates(fit: Any) -> list[list[Any]]:
             if curve.centred:  # Its average is zero by construction.
                 row = [np.nan, np.nan, np.nan, row[3]]
             term = curve.label if curve.centred else curve.regressor
-            rows.append([term, design.indices[curve.index].name, *row])
+            rows.append([term, curve.along, *row])
         names, found = design.constants, constants.estimates(fit)
         columns = found["estimate"], found["se"], found["pvalue"]
     elif np.ndim(fit.params) != 1:

@@ -23,6 +23,8 @@ from svcmstats.reporting import canvas
 from svcmstats.reporting.canvas import DASHES, MARKERS, Canvas, colour, tint
 from svcmstats.reporting.cells import Labels, readable
 from svcmstats.reporting.index_axis import IndexAxis, Scale
+from svcmstats.reporting.kinds import mark, middle_slice, open_breaks
+from svcmstats.reporting.surface_plot import plot_surfaces
 from svcmstats.tidy import marginal
 from svcmstats.tidy.curves import curves
 from svcmstats.tidy.quantities import find_quantities
@@ -67,6 +69,7 @@ class Panel:
         (self.asked,) = find_quantities(self.wide.design, name)
         self.curve = self.wide.design.curves[self.asked.curves[0]]
         self.axis = look.axis(self.wide, self.curve.index)
+        self.suffix = ""  # says which slice of a surface was tabulated
 
     def table(self, at: Any = None, **options: Any) -> DataFrame:
         """Return the curve's tidy table in order, with places on the axis as ``x``."""
@@ -79,21 +82,25 @@ class Panel:
         Unless `at` asks for them, the values inside a gap in the index are left blank.
         """
         state, axis, blank = self.wide, self.axis, None
-        if isinstance(at, Mapping) and set(at) <= {
+        if self.curve.is_surface:
+            tabulate = partial(middle_slice, self, tabulate)
+        elif isinstance(at, Mapping) and set(at) <= {
             i.name for i in state.design.indices
         }:
             at = at.get(axis.index.name)
         if at is None and axis.discrete:
             at = axis.index.from_unit(axis.spread.distinct)
         elif at is None and (gaps := caveats.gaps(state.problem, self.curve.index)):
-            grid = default_grid(state.fit, self.asked.curves[0])
+            grid = np.atleast_2d(default_grid(state.fit, self.asked.curves[0]))[0]
             grid = np.union1d(grid, np.ravel(gaps))
             blank = np.any([(grid > low) & (grid < high) for low, high in gaps], axis=0)
             at = axis.index.from_unit(grid)
         table = tabulate(at)
         if blank is not None:
             table.loc[blank, ["estimate", "lower", "upper"]] = np.nan
-        return table.assign(x=axis.place(table["at"])).sort_values("x")
+        return open_breaks(
+            self, table.assign(x=axis.place(table["at"])).sort_values("x")
+        )
 
     def title(self, deriv: int = 0) -> str:
         """Say in words what the curve is."""
@@ -108,7 +115,7 @@ class Panel:
     def level(self, constants: Mapping[str, float]) -> float:
         """Return its value where coefficients are constants; NaN if they give none."""
         design = self.wide.design
-        names = [None if c.centred else c.regressor for c in design.curves]
+        names = [c.regressor if c.has_level else None for c in design.curves]
         values = [constants.get(str(n), np.nan) for n in (*names, *design.constants)]
         return float(self.asked.tree.value(dict(enumerate(values))))
 
@@ -118,7 +125,8 @@ class Panel:
         """Frame `shown` and `heights`; mark where the data lie, or are silent."""
         problem, axis, own = self.wide.problem, self.axis, self.asked.curves
         canvas.set_view(ax, min(heights), max(heights), self.look.distribution)
-        page.set_ylabel(ax, title)
+        page.set_ylabel(ax, title + self.suffix)
+        mark(self, page, ax)
         gaps = [] if axis.discrete else caveats.gaps(problem, self.curve.index)
         page.shade(ax, map(axis.place_unit, gaps), "No data")
         unknown = {each for curve in own for each in problem.support.stretches(curve)}
@@ -150,6 +158,10 @@ def plot(
     panels = [
         Panel(state, c, look) for c in choose_curves(state.candidates.design, terms)
     ]
+    if any(each.curve.is_surface for each in panels) and not deriv:
+        draw = partial(plot, state, band=band, alpha=alpha, at=at, constant=constant)
+        levels = constant_estimates(state) if constant else {}
+        return plot_surfaces(panels, kinds, alpha, at, levels, draw)
     # Tables come first, so that a bad option leaves no empty figure open.
     needed, options = kinds or ["pointwise"], {"alpha": alpha, "deriv": deriv}
     tables = [[each.table(at, band=k, **options) for k in needed] for each in panels]

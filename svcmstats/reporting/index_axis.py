@@ -14,6 +14,7 @@ from matplotlib.axes import Axes
 from svcmstats._types import Floats
 from svcmstats.core.spread import Spread
 from svcmstats.design import Index
+from svcmstats.design.cycle import Cycle
 from svcmstats.exceptions import OptionError
 from svcmstats.reporting import canvas
 from svcmstats.reporting.cells import Labels, readable
@@ -37,6 +38,11 @@ _INVERSES: dict[str, Inverse] = {
 # The first and last bins hold the rows on their outer edges.
 _NUDGE = np.append(np.full(BINS, -1e-12), 1e-12)
 _UNITS = {"days": 1.0, "hours": 24.0, "minutes": 1440.0, "seconds": 86400.0}
+_CYCLE_TICKS: dict[str, tuple[Callable[[], Any], str]] = {
+    "year": (lambda: dates.MonthLocator(range(1, 13, 2)), "%b"),
+    "week": (dates.DayLocator, "%a"),
+    "day": (lambda: dates.HourLocator(range(0, 24, 6)), "%H:%M"),
+}
 
 
 class IndexAxis:
@@ -46,7 +52,7 @@ class IndexAxis:
         self, index: Index, spread: Spread, original_scale: Scale, labels: Labels
     ) -> None:
         """Choose the units; `original_scale` undoes the formula's transform."""
-        self.index, self.spread = index, spread
+        self.index, self.spread = index, spread.observed
         self.label = readable(index.name, labels)
         self.convert: Inverse = np.asarray
         if callable(original_scale) and index.kind != "numeric":
@@ -103,6 +109,11 @@ class IndexAxis:
             locator = dates.AutoDateLocator(zone, minticks=3, maxticks=6)
             ax.xaxis.set_major_locator(locator)
             ax.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, zone))
+            if isinstance(self.index, Cycle):  # its dates stand for those of any cycle
+                ticks, form = _CYCLE_TICKS[self.index.period]
+                ax.xaxis.set(
+                    major_locator=ticks(), major_formatter=dates.DateFormatter(form)
+                )
         elif len(self.spread.distinct) <= BINS:
             values = self.place_unit(self.spread.distinct)
             if np.abs(values - values.round()).max() < 1e-6 * np.ptp(values):

@@ -21,6 +21,7 @@ from svcmstats.reporting.canvas import sheet
 from svcmstats.reporting.cells import number, printable
 from svcmstats.reporting.curve_plot import Look, plot, plot_marginal_effects
 from svcmstats.reporting.diagnostic_plots import plot_diagnostics, plot_smoothing
+from svcmstats.reporting.jumps import jump_tables
 from svcmstats.reporting.tables import Facts, Grid, html_text
 from svcmstats.selection.diagnostics import bic_table
 from svcmstats.tidy.curves import average_effects
@@ -71,6 +72,7 @@ def report(
     if state.design.curves:
         sections["Curves"] += [
             _table(summary.curves_table(state)),
+            *map(_table, jump_tables(state, alpha, summary.limit_headings(alpha))),
             _table(_averages(state, alpha)),
         ]
         if state.family:

@@ -83,7 +83,10 @@ def neighbours(state: Fitted) -> dict[str, Fitted | None]:
             for word, multiple in [("Half", 0.5), ("Twice", 2.0)]
         }
     else:
-        factor, lam = 2**POWER, pd.Series(state.lam, state.labels())
+        factor, lam = (
+            2**POWER,
+            pd.Series(state.lam, [n for _, n in state.design.penalties]),
+        )
         choices = {
             label: replace(given, lam=lam * multiple, smoothing=None)
             for label, multiple in [

@@ -14,6 +14,7 @@ from svcmstats.fitting.options import check_alpha
 from svcmstats.fitting.problem import sparing_blas
 from svcmstats.fitting.state import Fitted
 from svcmstats.reporting.cells import number
+from svcmstats.reporting.jumps import jump_tables
 from svcmstats.reporting.tables import Fact, Facts, Grid
 from svcmstats.selection import diagnostics
 from svcmstats.tidy import constants, curves, moderation
@@ -57,7 +58,8 @@ def summary(
         blocks.append(constants_table(state, alpha, xname))
     if state.design.curves:
         evidence, reading = evidence_table(state)
-        blocks += [curves_table(state), evidence]
+        jumps = jump_tables(state, alpha, limit_headings(alpha))
+        blocks += [curves_table(state), *jumps, evidence]
         notes += reading
     if state.design.endogenous:
         blocks.append(first_stage_table(state))
@@ -79,7 +81,7 @@ def model_facts(state: Fitted) -> list[Fact]:
         facts.append(("Smoothing", fit.search.criterion))
     if design.indices:
         label = "Index" if len(design.indices) == 1 else "Indices"
-        facts.append((label, ", ".join(index.name for index in design.indices)))
+        facts.append((label, ", ".join(dict.fromkeys(i.name for i in design.indices))))
     if design.is_weighted:
         facts.append(("Weighted", "yes"))
     if state.problem.gls:
@@ -235,7 +237,11 @@ def curves_table(state: Fitted) -> Grid:
     header = ["", *found.columns]
     if lam is not None:
         header.append("lambda")
-        rows = [[*row, number(x, ".2e")] for row, x in zip(rows, lam, strict=True)]
+        for curve, row in enumerate(rows):
+            own = lam[[owner == curve for owner, _ in state.design.penalties]]
+            row.append(
+                ", ".join(number(x, ".2e" if len(own) == 1 else ".0e") for x in own)
+            )
     return Grid(header, rows, "Varying coefficients")
 
 
@@ -247,7 +253,11 @@ def evidence_table(state: Fitted) -> tuple[Grid, list[str]]:
     design, rows = state.design, []
     for i, (statistic, _, pvalue) in enumerate(tests.to_numpy().tolist()):
         curve, change, factor = design.curves[i], found.bic_change[i], found.evidence[i]
-        label = curve.regressor if len(design.indices) == 1 else curve.label
+        label = (
+            curve.regressor
+            if len({c.along for c in design.curves}) == 1
+            else curve.label
+        )
         wald = number(statistic, ".2f"), number(pvalue, ".3f")
         by_bic = "" if math.isnan(change) else _verdict(found.bic_varies[i])
         bic = (number(change, ".3f"), by_bic) if has_bic else ()

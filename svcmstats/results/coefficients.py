@@ -7,7 +7,7 @@ import pandas as pd
 
 from svcmstats._types import Terms
 from svcmstats.fitting.state import Fitted
-from svcmstats.tidy import constants, curves, marginal, moderation, tests
+from svcmstats.tidy import constants, curves, jumps, marginal, moderation, tests
 
 
 class Coefficients:
@@ -95,7 +95,9 @@ class Coefficients:
             ``+ - * / **``, ``exp``, ``log`` and ``sqrt``; ``Q("my x")`` quotes a name.
         at : array_like or mapping, optional
             Index values, or a mapping from each index's name to its values. The
-            default is 100 points over the range, less any far outliers.
+            default is 100 points over the range, less any far outliers. A surface
+            takes values of both its indices, in pairs, or of one for slices along the
+            other; its default is a lattice over the area that has rows.
         alpha : float
             One less the confidence level.
         band : {"pointwise", "simultaneous", None}
@@ -110,6 +112,7 @@ class Coefficients:
             Columns ``term, at, estimate, se, lower, upper``. The limits allow for
             smoothing bias, so they need not be symmetric about the estimate. A ratio
             has Fieller's limits, which are infinite where its denominator may be zero.
+            A surface has a column for each index in place of ``at``.
 
         Examples
         --------
@@ -160,6 +163,7 @@ class Coefficients:
         method: str = "wald",
         *,
         terms: Terms = None,
+        over: tuple[Any, Any] | None = None,
         joint: bool = False,
         replicates: int | None = None,
         rng: int | np.random.Generator | None = None,
@@ -177,6 +181,9 @@ class Coefficients:
             bootstrap by row, cluster or time block.
         terms : str or sequence of str, optional
             Curves or expressions, as in `curves`.
+        over : (low, high), optional
+            Test only this range of the index, both ends included; None leaves an end
+            open. ``null="zero", over=(None, -1)`` tests an event study's pre-trends.
         joint : bool
             Test all of `terms` at once, in one row labelled ``"joint"``.
         replicates : int, optional
@@ -194,7 +201,7 @@ class Coefficients:
         Fan, Zhang and Zhang (2001), Annals of Statistics 29, 153-193.
         """
         return tests.curve_tests(
-            self._state, null, method, terms, joint, replicates, rng
+            self._state, null, method, terms, joint, replicates, rng, over
         )
 
     def check_moderation(self) -> pd.DataFrame:
@@ -246,12 +253,33 @@ class Coefficients:
     def contrast(self, term: str, a: Any, b: Any, alpha: float = 0.05) -> pd.Series:
         """Return how much a curve or an expression changes from index value `a` to `b`.
 
+        For a surface, each of them is a pair of values.
+
         Returns
         -------
         pandas.Series
             With ``estimate, se, pvalue, lower, upper``.
         """
         return curves.contrast(self._state, term, a, b, alpha)
+
+    def jumps(self, terms: Terms = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Return each curve's value at its breaks, less its limit from the left.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``term, at, estimate, se, pvalue, lower, upper``. The last three
+            allow for smoothing bias.
+
+        Examples
+        --------
+        >>> import svcmstats as svcm
+        >>> data = svcm.datasets.simulate("A", 200)
+        >>> res = svcm.from_formula("y ~ vc(x1, u, breaks=[0.5]) + x2 + x3", data).fit()
+        >>> res.jumps()["at"].tolist()
+        [0.5]
+        """
+        return jumps.jumps(self._state, terms, alpha)
 
     def marginal_effects(
         self,

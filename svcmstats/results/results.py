@@ -74,8 +74,9 @@ class SVCMResults(Measures, Coefficients, Predictions, Figures):
 
     @property
     def lam(self) -> pd.Series | None:
-        """Each curve's lambda; None for local linear fits."""
-        return None if self._state.lam is None else self._by_curve(self._state.lam)
+        """Each curve's lambda, and two for a surface; None for local linear fits."""
+        lam, labels = self._state.lam, [name for _, name in self._design.penalties]
+        return None if lam is None else pd.Series(lam, labels, dtype=float, copy=True)
 
     @property
     def working_model(self) -> pd.Series:

@@ -33,12 +33,12 @@ class Candidates:
     @classmethod
     def from_design(cls, design: Design) -> Candidates:
         """Group the curves by term and index."""
-        keys = [(curve.term, curve.index) for curve in design.curves]
+        keys = [(curve.term, curve.along) for curve in design.curves]
         distinct = list(dict.fromkeys(keys))
         counts = Counter(term for term, _ in distinct)
         names = [
-            term if counts[term] == 1 else curve_label(term, design.indices[index].name)
-            for term, index in distinct
+            term if counts[term] == 1 else curve_label(term, along)
+            for term, along in distinct
         ]
         return cls(names, np.array([distinct.index(key) for key in keys], dtype=int))
 

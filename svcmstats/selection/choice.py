@@ -120,11 +120,12 @@ def _check(problem: Problem, criterion: str, options: FitOptions) -> None:
 def _free_all(problem: Problem) -> tuple[Problem, list[str]]:
     """Let the constant terms vary with every index; also return those that cannot."""
     design = problem.design
-    free = [curve_label(c.term, design.indices[c.index].name) for c in design.curves]
+    free = [curve_label(c.term, c.along) for c in design.curves]
+    indices = dict.fromkeys(curve.along for curve in design.curves)
     wanted = {
-        curve_label(term, index.name): term
+        curve_label(term, along): term
         for term in design.constant_terms
-        for index in design.indices
+        for along in indices
     }
     lines = 2 * len(design.curves) + (1 + len(design.indices)) * len(design.constants)
     check_row_count(design.nobs, 0, lines)
@@ -137,5 +138,5 @@ def _free_all(problem: Problem) -> tuple[Problem, list[str]]:
             problem.with_varying([*free, label])
             free.append(label)
         except IdentificationError:
-            held.append(term if len(design.indices) == 1 else label)
+            held.append(term if len(indices) == 1 else label)
     return problem.with_varying(free), held

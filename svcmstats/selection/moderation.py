@@ -108,7 +108,7 @@ class Moderation:
     def _free(self, start: Alternative) -> Alternative:
         """Let constants vary along the model's own indices, all at once if they can."""
         design, encoder = self.problem.design, self.problem.source.encoder
-        indices = [index.name for index in design.indices]
+        kinds = {t.index: t for t in reversed(encoder.terms) if t.index}
         room = min(MOST_CURVES, design.nobs // ROWS_PER_CURVE)
         room -= len(start.problem.design.curves)
         wanted, found = [], start
@@ -121,9 +121,9 @@ class Moderation:
         ):
             if term not in varying and self._columns(term) in variables:
                 continue
-            for index in indices:
-                curve = Term(term.factors, index)
-                if curve in start.terms or self._follows(term, index):
+            for index in dict.fromkeys(each.along for each in design.curves):
+                curve = kinds[index].beside(term.factors)
+                if curve in start.terms or self._follows(term, curve):
                     continue
                 room -= len(encoder.regressors[term.name])
                 if room >= 0 or not term.factors:
@@ -144,8 +144,8 @@ class Moderation:
         for term in terms:
             included = Term(term.factors) == term and any(
                 curve.factors == term.factors
-                or (not curve.factors and self._follows(term, str(curve.index)))
-                or set(term.factors) == {*curve.factors, curve.index}
+                or (not curve.factors and self._follows(term, curve))
+                or set(term.factors) == {*curve.factors, *curve.keys}
                 for curve in curves
             )
             if not included:
@@ -177,10 +177,11 @@ class Moderation:
         expressions = self.problem.source.encoder.expressions
         return {n for code in term.factors for n in expressions[code].columns.values()}
 
-    def _follows(self, term: Term, index: str) -> bool:
+    def _follows(self, term: Term, curve: Term) -> bool:
         """Say whether a term is a smooth function of an index alone, or holds it."""
         levels = self.problem.source.encoder.levels
-        alone = self._columns(term) == self._columns(Term((index,)))
+        own = self._columns(term)
+        alone = bool(own) and own <= self._columns(Term(curve.axes))
         return alone and not any(code in levels for code in term.factors)
 
     def _is_continuous(self, code: str) -> bool:

@@ -9,7 +9,6 @@ import numpy as np
 from svcmstats._types import Floats
 from svcmstats.core.rows import Rows
 from svcmstats.selection.candidates import Candidates
-from svcmstats.smooths import smooths_of
 
 
 @dataclass(frozen=True)
@@ -35,19 +34,20 @@ class Origins:
     def from_rows(cls, rows: Rows, candidates: Candidates) -> Origins:
         """Find the intercepts from the regressors' first two moments."""
         p, members = rows.n_curves, candidates.members
-        scale, smooths = rows.scaling.scale[:p], smooths_of(rows)
+        scale = rows.scaling.scale[:p]
         means = rows.sums[:p] * scale / rows.nobs
         squares = rows.gram.diagonal()[:p] * scale**2 / rows.nobs
         variances = np.maximum(squares - means**2, 1e-300)
         means += rows.scaling.centre[:p]
         ones = np.zeros(p)
         for own in map(np.flatnonzero, members):
-            ones[own] = rows.constant_multiples(own) / scale[own]
+            if rows.curves[own[0]].ref is None:
+                ones[own] = rows.constant_multiples(own) / scale[own]
         flat = members @ np.abs(ones) > 0
         found = cls(np.zeros((p, p)), {})
         for term in np.flatnonzero(flat).tolist():
             own = np.flatnonzero(members[term])
-            alike = [smooth.indices == smooths[own[0]].indices for smooth in smooths]
+            alike = [each.space == rows.curves[own[0]].space for each in rows.curves]
             slopes = alike & ~flat[candidates.term_of]
             found.means[own] = np.outer(ones[own], slopes * means)
             distances = np.abs(slopes * means) / np.sqrt(variances)

@@ -8,6 +8,7 @@ constant fourth derivative, so evaluating it takes five local functions.
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -61,8 +62,60 @@ class Quartics:
         return np.array([-one, one, dm, m + t * dm, 2 * m * dm]) / self.widths[panel]
 
 
+class PanelBasis(ABC):
+    """Functions that are quartics on each panel, with diagonal penalties."""
+
+    panels: Quartics
+    penalties: Floats
+    knots: Floats
+
+    @property
+    @abstractmethod
+    def pieces(self) -> Floats:
+        """The coefficients of the local quartics, with shape (panels, 5, size)."""
+
+    @abstractmethod
+    def on(self, panels: Quartics) -> PanelBasis:
+        """Return the same functions on finer panels."""
+
+    @abstractmethod
+    def centre(self, local_means: Floats) -> PanelBasis:
+        """Drop the constant, and give the others a mean of zero over the sample."""
+
+    @property
+    def size(self) -> int:
+        """The number of functions."""
+        return self.penalties.shape[1]
+
+    def saturation(self, kept: Floats) -> float:
+        """Return the share of it in use, given what a fit keeps of each function."""
+        return float(kept.mean())
+
+    def evaluate(self, u: Floats, deriv: int = 0) -> Floats:
+        """Return the functions or their slopes at `u`, with shape (n, size)."""
+        panel = locate(self.panels.starts, u)
+        local = self.panels.slopes if deriv else self.panels.evaluate
+        return self.combine(local(u, panel), panel)
+
+    def combine(self, local: Floats, panel: Ints) -> Floats:
+        """Turn rows' local quartics, with shape (5, n), into their functions."""
+        if len(panel) < 200:  # too few to pay for building a sparse matrix
+            return np.einsum("kn,nkd->nd", local, self.pieces[panel])
+        columns = 5 * panel.astype(np.int32)[:, None] + np.arange(5, dtype=np.int32)
+        bounds = np.arange(0, columns.size + 1, 5, dtype=np.int32)
+        pieces = self.pieces.reshape(5 * len(self.pieces), -1)
+        entries = local.T.ravel(), columns.ravel(), bounds
+        return sparse.csr_matrix(entries, (len(panel), len(pieces))) @ pieces
+
+    def curve(self, u: Floats, coefficients: Floats) -> Floats:
+        """Return one combination of the functions at `u`."""
+        panel = locate(self.panels.starts, u)
+        local = (self.pieces @ coefficients).T.take(panel, axis=1)
+        return np.einsum("kn,kn->n", self.panels.evaluate(u, panel), local)
+
+
 @dataclass(frozen=True, eq=False)
-class SplineBasis:
+class SplineBasis(PanelBasis):
     """Functions on [0, 1] whose roughness penalty is diagonal.
 
     The constant comes first and the line second, unless the basis is centred; then
@@ -133,11 +186,6 @@ class SplineBasis:
             knots,
         )
 
-    @property
-    def size(self) -> int:
-        """The number of functions."""
-        return len(self.quartic)
-
     def centre(self, local_means: Floats) -> SplineBasis:
         """Drop the constant, and give the others a mean of zero over the sample."""
         means = np.einsum("kp,pkd->d", local_means, self.pieces)
@@ -162,30 +210,12 @@ class SplineBasis:
         """Return the same functions on finer panels."""
         if len(panels.breaks) == len(self.panels.breaks):
             return self
+        return self.sampled(panels)
+
+    def sampled(self, panels: Quartics) -> SplineBasis:
+        """Return the same functions on panels that each lie within one of its own."""
         values, bends = self.evaluate(panels.breaks), self.bend(panels.breaks)
         return replace(self, panels=panels, values=values, bends=bends)
-
-    def evaluate(self, u: Floats, deriv: int = 0) -> Floats:
-        """Return the functions or their slopes at `u`, with shape (n, size)."""
-        panel = locate(self.panels.starts, u)
-        local = self.panels.slopes if deriv else self.panels.evaluate
-        return self.combine(local(u, panel), panel)
-
-    def combine(self, local: Floats, panel: Ints) -> Floats:
-        """Turn rows' local quartics, with shape (5, n), into their functions."""
-        if len(panel) < 200:  # too few to pay for building a sparse matrix
-            return np.einsum("kn,nkd->nd", local, self.pieces[panel])
-        columns = 5 * panel.astype(np.int32)[:, None] + np.arange(5, dtype=np.int32)
-        bounds = np.arange(0, columns.size + 1, 5, dtype=np.int32)
-        pieces = self.pieces.reshape(-1, self.size)
-        entries = local.T.ravel(), columns.ravel(), bounds
-        return sparse.csr_matrix(entries, (len(panel), len(pieces))) @ pieces
-
-    def curve(self, u: Floats, coefficients: Floats) -> Floats:
-        """Return one combination of the functions at `u`."""
-        panel = locate(self.panels.starts, u)
-        local = (self.pieces @ coefficients).T.take(panel, axis=1)
-        return np.einsum("kn,kn->n", self.panels.evaluate(u, panel), local)
 
     def bend(self, u: Floats) -> Floats:
         """Return the functions' second derivatives at `u`."""

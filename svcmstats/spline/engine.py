@@ -16,7 +16,8 @@ from svcmstats.core.influence import Influence
 from svcmstats.core.moments import blocks
 from svcmstats.core.rows import Rows
 from svcmstats.smooths import Smooth, smooths_of
-from svcmstats.smooths.basis import Quartics, SplineBasis
+from svcmstats.smooths.basis import Quartics
+from svcmstats.smooths.protocol import Basis
 from svcmstats.spline.criteria import Criteria, Solution
 from svcmstats.spline.regression import Regress, Regression, Smoothed
 from svcmstats.spline.search import choose_lambdas, limits, nearly_straight
@@ -216,11 +217,11 @@ def fit_spline(
     rungs = np.zeros(rows.n_curves, dtype=int)
     tops = np.array([len(ladder) - 1 for ladder in ladders])
     # Moments on the finest panels serve every coarser set of knots.
-    first = compress(ladders, np.equal(rows.index_of, 0))
+    first = compress(ladders, rows.follows_order)
     panels = Quartics(np.unique(np.hstack([0.0, 1.0, *chain(*first)])))
 
     @cache
-    def basis(smooth: Smooth, knots: bytes) -> SplineBasis:
+    def basis(smooth: Smooth, knots: bytes) -> Basis:
         return smooth.basis(np.frombuffer(knots))
 
     def outgrown(fit: SplineFit) -> bool:
@@ -230,6 +231,10 @@ def fit_spline(
     while True:
         knots = [each[k].tobytes() for each, k in zip(ladders, rungs, strict=True)]
         system = System(rows, tuple(map(basis, smooths, knots)), panels)
+        # Breaks and references bring panels of their own.
+        needed = np.union1d(panels.breaks, system.tightened().panels.breaks)
+        if len(needed) > len(panels.breaks):
+            system = replace(system, panels=(panels := Quartics(needed)))
         with np.errstate(divide="ignore"):
             fixed = np.log(options.lam * _lambda_unit(system)).clip(-300, 300)
         regression = regress(system)
@@ -251,8 +256,11 @@ def fit_spline(
 
 
 def _used(fit: SplineFit) -> Floats:
-    """Return each curve's degrees of freedom, as a share of its functions."""
-    return fit.edf / [basis.size for basis in fit.system.bases]
+    """Return the share of each curve's basis that is in use."""
+    solution, system = fit.solution, fit.system
+    kept = 1 - solution.penalties.sum(axis=0) * solution.inverse.diagonal()
+    pairs = zip(system.bases, system.places, strict=True)
+    return np.array([basis.saturation(kept[place]) for basis, place in pairs])
 
 
 def finish(found: Smoothed) -> SplineFit:
@@ -273,7 +281,7 @@ def finish(found: Smoothed) -> SplineFit:
 
 def _curves_at_rows(system: System, coefficients: Floats) -> Floats:
     rows = system.rows
-    if any(rows.index_of) or not rows.n_curves:
+    if not all(rows.follows_order) or not rows.n_curves:
         return system.curves(rows.u, coefficients)
     # Sorted rows need no look-up of their panels.
     parts = [pieces @ coefficients[place] for pieces, place in system.influence.local]

@@ -65,7 +65,7 @@ class Regression:
     def reuse(self, earlier: Regression) -> None:
         """Take over the moments of the same rows and panels under other bases."""
         system = self.system  # a later index's moments depend on its knots
-        if earlier.system.panels is system.panels and not any(system.rows.index_of):
+        if earlier.system.panels is system.panels and all(system.rows.follows_order):
             self._folds, self._crosses = earlier._folds, earlier._crosses
 
     def grams(self, folds: Ints | None = None) -> Floats:

@@ -59,7 +59,8 @@ def halving_points(criteria: Criteria) -> list[Floats]:
             continue
         # Outliers inflate a bend's information, and not that of the null space.
         most = MOST_INFLATION * free[place].max() or np.inf
-        points.append(np.log(min(information[rough].mean(), most) / penalty[rough]))
+        typical = min(information[rough].mean(), most)
+        points.append(np.log(typical / np.sort(penalty[rough])))
     return points
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
+from typing import cast
 
 import numpy as np
 
@@ -16,7 +17,9 @@ from svcmstats.core.moments import locate_compactly, take_rows
 from svcmstats.core.rows import Rows
 from svcmstats.core.threads import in_parts
 from svcmstats.smooths import Smooth, smooths_of
-from svcmstats.smooths.basis import Quartics, SplineBasis
+from svcmstats.smooths.basis import PanelBasis, Quartics
+from svcmstats.smooths.protocol import Basis
+from svcmstats.smooths.tensor import TensorBasis
 
 # Dense columns with no more numbers than this are made once, and not in every pass.
 KEPT_CELLS = 2**21
@@ -27,7 +30,7 @@ class System:
     """Regressors B = (each x times its curve's basis, z), followed by the response.
 
     Curves on the first index are held by panel, so their cost does not grow with
-    their knots. Curves on other indices are dense columns, made block by block.
+    their knots. Other curves and surfaces are dense columns, made block by block.
 
     Attributes
     ----------
@@ -36,11 +39,11 @@ class System:
     """
 
     rows: Rows
-    bases: tuple[SplineBasis, ...]
+    bases: tuple[Basis, ...]
     panels: Quartics
 
     @classmethod
-    def build(cls, rows: Rows, basis_of: Callable[[Smooth], SplineBasis]) -> System:
+    def build(cls, rows: Rows, basis_of: Callable[[Smooth], Basis]) -> System:
         """Take a basis from each curve's smooth."""
         bases = tuple(map(cache(basis_of), smooths_of(rows)))
         return cls(rows, bases, Quartics(np.array([0.0, 1.0]))).tightened()
@@ -52,9 +55,14 @@ class System:
 
     def tightened(self) -> System:
         """Return the same system on no more panels than its own knots need."""
-        pairs = zip(self.bases, self.rows.index_of, strict=True)
-        breaks = [basis.panels.breaks for basis, index in pairs if index == 0]
+        breaks = [basis.panels.breaks for basis in self._panelled.values()]
         return replace(self, panels=Quartics(np.unique(np.hstack([0.0, 1.0, *breaks]))))
+
+    @cached_property
+    def _panelled(self) -> dict[int, PanelBasis]:
+        """The bases of the curves that are held by panel."""
+        own = compress(enumerate(self.bases), self.rows.follows_order)
+        return cast(dict[int, PanelBasis], dict(own))
 
     @cached_property
     def places(self) -> list[slice]:
@@ -94,8 +102,7 @@ class System:
     @cached_property
     def features(self) -> Features:
         """The first index's regressors by panel, and all other columns of (B, y)."""
-        index_of = self.rows.index_of
-        first = [curve for curve, index in enumerate(index_of) if index == 0]
+        first = list(self._panelled)
         n_dense = self.size + 1 - sum(self.bases[curve].size for curve in first)
         dense = DenseColumns(self.rows, self.bases, n_dense)
         return Features(self.rows, self.panels, first, dense.read, n_dense)
@@ -103,8 +110,8 @@ class System:
     @cached_property
     def influence(self) -> PanelInfluence:
         """The rows of (B, y)."""
-        first, dense = self.features.curves, np.ones(self.size + 1, dtype=bool)
-        local = [(self.bases[c].on(self.panels).pieces, self.places[c]) for c in first]
+        first, dense = self._panelled.items(), np.ones(self.size + 1, dtype=bool)
+        local = [(basis.on(self.panels).pieces, self.places[c]) for c, basis in first]
         for _, place in local:
             dense[place] = False
         return PanelInfluence(self.features, local, np.eye(self.size + 1)[dense])
@@ -114,7 +121,9 @@ class System:
         p = len(self.bases)
         matrix = np.zeros((columns.shape[1], self.size))
         for curve in np.flatnonzero(columns[:p].any(axis=1)):
-            functions = self.bases[curve].evaluate(at[self.rows.index_of[curve]], deriv)
+            functions = self.bases[curve].evaluate(
+                at[self.rows.curves[curve].axes], deriv
+            )
             matrix[:, self.places[curve]] = functions * columns[curve, :, None]
         if not deriv:
             matrix[:, self.constant_place] = columns[p:].T
@@ -123,9 +132,9 @@ class System:
     def curves(self, at: Floats, coefficients: Floats) -> Floats:
         """Return the curves, with shape (p, m), at indices of shape (k, m)."""
         curves = np.empty((len(self.bases), at.shape[1]))
-        for curve, index in enumerate(self.rows.index_of):
+        for curve, kind in enumerate(self.rows.curves):
             own = coefficients[self.places[curve]]
-            curves[curve] = self.bases[curve].curve(at[index], own)
+            curves[curve] = self.bases[curve].curve(at[kind.axes], own)
         return curves
 
     def residuals_and_leverage(
@@ -160,12 +169,12 @@ class DenseColumns:
     """The `count` columns of (B, y) that do not belong to the first index's curves."""
 
     rows: Rows
-    bases: tuple[SplineBasis, ...]
+    bases: tuple[Basis, ...]
     count: int
 
     def read(self, part: slice | Ints) -> Floats:
         """Return them for some of the rows."""
-        if not any(self.rows.index_of):
+        if all(self.rows.follows_order):
             return take_rows(self.rows.columns[self.rows.n_curves :], part)
         if len(self.rows) * self.count <= KEPT_CELLS:
             return take_rows(self._kept, part)
@@ -178,20 +187,29 @@ class DenseColumns:
     @cached_property
     def _panels(self) -> dict[int, Ints]:
         """The rows' panels for each later index's curve, which every pass needs."""
+        rows = self.rows
         return {
-            curve: locate_compactly(self.bases[curve].panels.starts, self.rows.u[index])
-            for curve, index in enumerate(self.rows.index_of)
-            if index
+            curve: locate_compactly(basis.panels.starts, rows.u[rows.index_of[curve]])
+            for curve, basis in enumerate(self.bases)
+            if isinstance(basis, PanelBasis) and not rows.follows_order[curve]
         }
 
     def _make(self, part: slice | Ints) -> Floats:
         rows, start = self.rows, 0
         plain = take_rows(rows.columns[rows.n_curves :], part)
         dense = np.empty((self.count, plain.shape[1]))
-        for curve, panels in self._panels.items():
-            basis, panel = self.bases[curve], panels[part].astype(np.intp)
-            local = basis.panels.evaluate(rows.u[rows.index_of[curve], part], panel)
-            local *= rows.x[curve, part]
-            dense[start : (start := start + basis.size)] = basis.combine(local, panel).T
+        factors: dict[TensorBasis, list[Floats]] = {}  # surfaces often share a basis
+        for curve, basis in enumerate(self.bases):
+            if rows.follows_order[curve]:
+                continue
+            out, x = dense[start : (start := start + basis.size)], rows.x[curve, part]
+            u = take_rows(rows.u, part)[rows.curves[curve].axes]
+            if isinstance(basis, TensorBasis):
+                if basis not in factors:
+                    factors[basis] = basis.factors(u)
+                basis.multiply(factors[basis], x, out)
+            else:
+                panel = self._panels[curve][part].astype(np.intp)
+                out[:] = basis.combine(basis.panels.evaluate(u, panel) * x, panel).T
         dense[start:] = plain
         return dense

@@ -8,7 +8,7 @@ import numpy as np
 
 from svcmstats.core.fit import Fit, Search
 from svcmstats.core.rows import Rows
-from svcmstats.fitting.options import FitOptions
+from svcmstats.fitting.options import FitOptions, knots_in_units
 from svcmstats.fitting.problem import Problem
 from svcmstats.inference.correlation import Correlation
 from svcmstats.inference.whitened import WhitenedRegression
@@ -40,11 +40,14 @@ def describe_smoothing(problem: Problem, options: FitOptions, fit: Fit) -> Recor
     if not curves:
         return record | {"method": "linear"}
     assert isinstance(fit, SplineFit)
+    lams = [
+        [*map(pack_value, fit.lam[fit.system.owners == c])] for c in range(len(curves))
+    ]
     return record | {
         "method": "spline",
         "curves": [
-            {"label": curve.label, "lam": pack_value(lam), **own}
-            for curve, lam, own in zip(curves, fit.lam, fit.records, strict=True)
+            {"label": curve.label, "lam": lam if curve.is_surface else lam[0], **own}
+            for curve, lam, own in zip(curves, lams, fit.records, strict=True)
         ],
         "given_knots": options.knots is not None,
         "smoothing": options.smoothing,
@@ -84,13 +87,7 @@ def _read_options(problem: Problem, record: Record) -> FitOptions:
         return FitOptions(
             method, record["given_bw"], record["kernel"], record["estimator"]
         )
-    knots = None
-    if record["given_knots"]:
-        indices = [design.indices[curve.index] for curve in design.curves]
-        knots = {
-            each["label"]: index.from_unit(each["knots"])
-            for index, each in zip(indices, record["curves"], strict=True)
-        }
+    knots = knots_in_units(design, record["curves"]) if record["given_knots"] else None
     return FitOptions(method, knots=knots, smoothing=record["smoothing"])
 
 
@@ -128,8 +125,11 @@ class _Settled(Problem):
         if not self.design.curves:
             return chosen
         curves = self.record["curves"]
+        lams = [c["lam"] if isinstance(c["lam"], list) else [c["lam"]] for c in curves]
         return replace(
             chosen,
-            lam=np.array([unpack_value(each["lam"]) for each in curves], dtype=float),
+            lam=np.array(
+                [unpack_value(each) for own in lams for each in own], dtype=float
+            ),
             records=curves,
         )

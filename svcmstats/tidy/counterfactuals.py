@@ -33,8 +33,8 @@ class Effect:
 
     Attributes
     ----------
-    along : str or None
-        The name of the index that is set, if one is.
+    keys : tuple of str
+        The indices that are set, if any are, as the encoder names them.
     searched : Effect or None
         For a selected fit, which may have lost that index, the effect before selection.
     """
@@ -42,7 +42,7 @@ class Effect:
     state: Fitted
     change: Change
     where: Any
-    along: str | None
+    keys: tuple[str, ...]
     searched: Effect | None = None
 
     @cached_property
@@ -56,16 +56,22 @@ class Effect:
         return self.state.problem.source.encoder
 
     @cached_property
-    def index(self) -> int | None:
-        """The position of the index that is set."""
-        names = [index.name for index in self.state.design.indices]
-        return names.index(self.along) if self.along in names else None
+    def indices(self) -> tuple[int, ...]:
+        """The positions of the indices that are set; a selected fit may have none."""
+        keys = list(self.encoder.indices)
+        return tuple(keys.index(key) for key in self.keys if key in keys)
+
+    @cached_property
+    def along(self) -> list[str]:
+        """Their expressions."""
+        indices = (self.searched or self).encoder.indices
+        return [indices[key].name for key in self.keys]
 
     @cached_property
     def margins(self) -> Margins:
         """The fit's mean responses."""
         family = self.state.family
-        return Margins(self.state.fit, family and family.link, self.index)
+        return Margins(self.state.fit, family and family.link, self.indices)
 
     @cached_property
     def codes(self) -> list[str]:
@@ -75,13 +81,11 @@ class Effect:
 
     def at(self, points: Floats) -> Functional:
         """Return the effect at some points, by its tangent."""
-        return Functional.stack(
-            [self.margins.tangent(*s) for s in self._sums(points[0])]
-        )
+        return Functional.stack([self.margins.tangent(*s) for s in self._sums(points)])
 
     def values(self, points: Floats) -> Floats:
         """Return the estimates alone."""
-        return np.concatenate([sums.values for sums, _ in self._sums(points[0])])
+        return np.concatenate([sums.values for sums, _ in self._sums(points)])
 
     @cached_property
     def needs(self) -> tuple[Bools, int, int]:
@@ -99,7 +103,8 @@ class Effect:
     def _needed(self, sides: list[Coded]) -> tuple[list[Floats], Bools]:
         """Return the multiples of curves that rows need; mark where one is unknown."""
         state, (high, low), p = self.state, sides, len(self.state.design.curves)
-        nonlinear = bool(state.family or set(self.encoder.indices) & set(self.codes))
+        names = {index.name for index in state.design.indices}
+        nonlinear = bool(state.family or names & set(self.codes))
         needed: list[Floats] = [high.columns[:p] - low.columns[:p]]
         if nonlinear:
             needed = [high.columns[:p], low.columns[:p]]
@@ -112,10 +117,29 @@ class Effect:
 
     def _sums(self, points: Floats) -> list[tuple[Sums, list[Floats]]]:
         """Sum over the rows, for all points at once unless the columns follow them."""
+        self._check_kinds()
         if (tied := self._tied) is None:
-            return [self._sum(points, {})]
-        values = (self.searched or self)._invert(points)
-        return [self._sum(points[[j]], {tied: v}) for j, v in enumerate(values)]
+            kept = [j for j, key in enumerate(self.keys) if key in self.encoder.indices]
+            return [self._sum(points[kept or [0]], {})]
+        values = (self.searched or self)._invert(points[0])
+        return [self._sum(points[:, [j]], {tied: v}) for j, v in enumerate(values)]
+
+    def _check_kinds(self) -> None:
+        """Refuse a slope across a jump, and a surface of which one index is set."""
+        design, label = self.state.design, self.change.label
+        for position, curve in enumerate(design.curves):
+            name = design.indices[curve.index].name
+            if curve.breaks and name in self.codes and self.change.levels is None:
+                raise OptionError(
+                    f"{curve.label} jumps as {label} moves, so that has no average "
+                    "slope. Use curves(deriv=1) between breaks, and jumps() at them."
+                )
+            partly = set() < {*curve.indices} & {*self.indices} < {*curve.indices}
+            if partly and self.needs[0][position]:
+                raise OptionError(
+                    f"The effect of {label} depends on both indices of {curve.label}. "
+                    "Name both in at, or pass at='observed'."
+                )
 
     def _sum(
         self, points: Floats, settings: dict[Variable, Any]
@@ -126,7 +150,7 @@ class Effect:
 
         def work(cases: Cases) -> tuple[Sums, Floats, float, int]:
             sides, steps, chosen = self._sides(cases, settings)
-            if self.along is None:
+            if not self.keys:
                 chosen = chosen & ~self._needed(sides)[1]
             shares = np.ones(len(cases)) if cases.weights is None else cases.weights
             shares = shares[chosen]
@@ -145,8 +169,8 @@ class Effect:
                 for side, sign in zip(sides, (1, -1), strict=True)
             ]
             at = np.array([points, points])
-            if self.index is not None and self.along in self.codes:
-                at[:] = [side.u[self.index, :1].clip(0, 1) for side in sides]
+            if self.indices and self.along[0] in self.codes:
+                at[:] = [side.u[self.indices[0], :1][None].clip(0, 1) for side in sides]
             return margins.add_up(scenarios, list(at)), at, shares.sum(), 1
 
         sums, at, weight, parts = self.variables.total(work)
@@ -162,6 +186,12 @@ class Effect:
         chosen = np.ones(len(cases), dtype=bool)
         if self.where is not None:
             chosen = cases.where(self.where)
+        for term in self.encoder.terms:
+            # A row without an index has no effect of what varies with it.
+            if {*term.factors, *term.axes} & set(self.codes):
+                for code in term.axes:
+                    if (absent := cases.results[code].absent) is not None:
+                        chosen = chosen & ~absent
         if not self.codes:  # a selected fit may have lost the variable with its index
             return [cases.code(cases.results)] * 2, np.ones(len(cases)), chosen
         given = {name: cases.filled(name, value) for name, value in settings.items()}
@@ -193,9 +223,11 @@ class Effect:
         self, cases: Cases, values: Floats, share: float
     ) -> tuple[Floats, Floats]:
         """Step to either side, within the range where the terms surely exist."""
-        pairs = zip(self.encoder.indices, self.state.fit.rows.spreads, strict=False)
+        pairs = zip(
+            self.state.design.indices, self.state.fit.rows.spreads, strict=False
+        )
         # Outliers swell an index's deviation, but its curves bend within its bulk.
-        moves_index = [spread.width for name, spread in pairs if name in self.codes]
+        moves_index = [spread.width for i, spread in pairs if i.name in self.codes]
         step: Any = INDEX_STEP * min(moves_index) if moves_index else STEP
         step, (low, high) = step * share * self.change.deviation, self.change.bounds
         transformed = self._transformed(cases)
@@ -232,9 +264,9 @@ class Effect:
         """The one data column that the set index is made from, if there is just one."""
         if self.searched is not None:
             return self.searched._column
-        if self.along is None:
+        if len(self.along) != 1:
             return None
-        expression = self.encoder.expressions[self.along]
+        expression = self.encoder.expressions[self.along[0]]
         names = set(expression.columns.values())
         if len(names) > 1 or expression.parts or spans_time(expression):
             return None
@@ -254,12 +286,14 @@ class Effect:
     @cached_property
     def _tied(self) -> Variable | None:
         """That column, if the effect depends on more of it than the curves."""
-        if self.along in self.codes:
+        if len(self.along) > 1:
+            return self._check_untied()
+        if set(self.along) & set(self.codes):
             variable = self.change.variable
             if self._column != variable and not variable.derived:
                 raise OptionError(
-                    f"{self.change.label} is one part of the index {self.along}, so it "
-                    "cannot be traced along it. Pass at='observed'."
+                    f"{self.change.label} is one part of the index {self.along[0]}, so "
+                    "it cannot be traced along it. Pass at='observed'."
                 )
             return variable
         moved, following = set(self.codes), set(self._following)
@@ -267,11 +301,25 @@ class Effect:
         linked = any(term & moved and term & following for term in terms)
         return self._column if following and (linked or self.state.family) else None
 
+    def _check_untied(self) -> Variable | None:
+        """Refuse to set a surface's indices if the effect needs their columns too."""
+        expressions = (self.searched or self).encoder.expressions
+        names = {n for code in self.along for n in expressions[code].columns.values()}
+        following = {c for n in names for c in self.variables.codes(Variable(n))}
+        terms = [set(term.factors) for term in self.encoder.terms]
+        terms = [t for t in terms if self.state.family or t & set(self.codes)]
+        if following & set(self.codes).union(*terms):
+            raise OptionError(
+                f"The effect of {self.change.label} cannot be mapped, since it depends "
+                f"on {' or '.join(self.along)} in another way too. Pass at='observed'."
+            )
+        return None
+
     def _invert(self, points: Floats) -> Any:
         """Return the values of that column at which the index takes unit `points`."""
-        name = str(self.along)
+        (name,), (key,) = self.along, self.keys
         expression = self.encoder.expressions[name]
-        wanted = self.encoder.indices[name].from_unit(points)
+        wanted = self.encoder.indices[key].from_unit(points)
         if expression.program is None or self.change.variable == Variable(name, True):
             return wanted
         (column,) = set(expression.columns.values())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,6 @@ from svcmstats.core.fit import Fit
 from svcmstats.core.progress import working
 from svcmstats.design import Index
 from svcmstats.exceptions import (
-    ExtrapolationWarning,
     OptionError,
     SparseDataWarning,
     check_choice,
@@ -28,10 +27,10 @@ from svcmstats.fitting.options import check_alpha, check_count
 from svcmstats.fitting.problem import sparing_blas
 from svcmstats.fitting.state import Fitted
 from svcmstats.inference import averages, combinations
-from svcmstats.inference.bands import default_grid
 from svcmstats.inference.combinations import Average, Combination, Measured
 from svcmstats.inference.functionals import Functional
 from svcmstats.inference.intervals import covariance, standard_errors
+from svcmstats.tidy.points import column_names, read_points
 from svcmstats.tidy.prediction import EDGE_SLACK
 from svcmstats.tidy.quantities import as_in, find_quantities
 
@@ -39,41 +38,6 @@ BAND_COLUMNS = ["estimate", "se", "lower", "upper"]
 EFFECT_COLUMNS = ["estimate", "se", "pvalue", "lower", "upper"]
 # The most estimates whose joint covariance is given.
 MOST_JOINT = 5000
-
-
-class Points(NamedTuple):
-    """Values of an index as a table shows them, and on the unit scale.
-
-    The latter have one row, and are NaN outside the fitted range.
-    """
-
-    along: Index
-    shown: Any
-    unit: Floats
-
-
-def read_points(state: Fitted, curves: list[int], at: Any) -> list[Points]:
-    """Return the points for each curve; warn once of any beyond the fitted range."""
-    design, found, outside = state.design, [], set()
-    for name in at if isinstance(at, Mapping) else ():
-        check_choice("at", name, tuple(index.name for index in design.indices))
-    for curve in curves:
-        index = design.indices[design.curves[curve].index]
-        given = at.get(index.name) if isinstance(at, Mapping) else at
-        unit = default_grid(state.fit, curve) if given is None else index.to_unit(given)
-        shown = index.from_unit(unit)
-        if given is not None and index.kind == "numeric":
-            shown = np.asarray(given, dtype=float).ravel()
-        beyond = np.abs(unit - 0.5) > 0.5 + EDGE_SLACK
-        if beyond.any():
-            outside.add(index.format_range(0, 1))
-        found.append(
-            Points(index, shown, np.where(beyond, np.nan, unit.clip(0, 1))[None])
-        )
-    if outside:
-        ranges = " and ".join(sorted(outside))
-        warn(f"Curves are NaN outside {ranges}.", ExtrapolationWarning)
-    return found
 
 
 def read_band(band: str | None) -> bool:
@@ -97,7 +61,7 @@ def effect_row(found: Measured, alpha: float, estimate: Any = None) -> Floats:
     return np.insert(answer(found, alpha, estimate)[:, 0], 2, found.pvalues[0])
 
 
-def _if_selected(
+def if_selected(
     state: Fitted, asked: Combination, estimate: Callable[[Fit, Combination], Any]
 ) -> Any:
     """Return a selected fit's own estimate of a combination of the candidates."""
@@ -125,6 +89,12 @@ def curves(
     wide, frames = state.unselected, []
     named = find_quantities(wide.design, terms)
     leads = [asked.curves[0] for asked in named]
+    for lead in leads if deriv else ():
+        if wide.design.curves[lead].is_surface:
+            raise OptionError(
+                f"deriv=1 needs one index, and {wide.labels()[lead]} is a surface. Use "
+                "marginal_effects of an index with at='observed', or contrast."
+            )
     for asked, points in zip(named, read_points(wide, leads, at), strict=True):
         inside = ~np.isnan(points.unit[0])
         known = asked.known(wide.support, points.unit) & inside
@@ -137,7 +107,7 @@ def curves(
         values = np.full((len(names), len(known)), np.nan)
         if known.any():
             unit = points.unit[:, known]
-            own = _if_selected(state, asked, partial(_values, unit, deriv))
+            own = if_selected(state, asked, partial(_values, unit, deriv))
             if band is not None:
                 found = combinations.band(wide.sandwich, asked, unit, deriv, whole)
                 own = answer(found, alpha, own)
@@ -145,13 +115,17 @@ def curves(
                 asked.values(wide.fit, unit, deriv) if own is None else own
             )
             _warn_of_blanks(asked, values[0, known])
-        columns = dict(zip(names, values / points.along.span**deriv, strict=True))
-        frames.append(
-            pd.DataFrame({"term": asked.label, "at": points.shown, **columns})
-        )
+        columns = dict(zip(names, values / points.along[0].span ** deriv, strict=True))
+        frames.append(pd.DataFrame({"term": asked.label, **points.shown, **columns}))
     if not frames:
         return pd.DataFrame(columns=["term", "at", *names])
-    return pd.concat(frames, ignore_index=True)
+    return stacked(frames)
+
+
+def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables of curves and surfaces, with the columns of their points first."""
+    table = pd.concat(frames, ignore_index=True)
+    return table[sorted(table, key=lambda name: name in BAND_COLUMNS)]
 
 
 def _values(points: Floats, deriv: int, fit: Fit, asked: Combination) -> Floats:
@@ -178,9 +152,11 @@ def cov_curves(state: Fitted, terms: Terms, at: Any) -> pd.DataFrame:
         )
     parts, known = [], table.estimate.notna().to_numpy()
     for asked in named:
-        index = wide.design.indices[wide.design.curves[asked.curves[0]].index]
-        if len(shown := table["at"][known & (table.term == asked.label)]):
-            parts.append(asked.at(wide.fit, index.to_unit(shown).clip(0, 1)[None]))
+        along = _indices_of(wide, asked)
+        if len(shown := table[known & (table.term == asked.label)]):
+            pairs = zip(along, column_names(along), strict=True)
+            unit = np.array([index.to_unit(shown[name]) for index, name in pairs])
+            parts.append(asked.at(wide.fit, unit.clip(0, 1)))
     cov = np.full((len(table), len(table)), np.nan)
     if parts:
         found = covariance(wide.sandwich, Functional.stack(parts))
@@ -188,8 +164,13 @@ def cov_curves(state: Fitted, terms: Terms, at: Any) -> pd.DataFrame:
         own = standard_errors(found)
         scale = table.se.to_numpy()[known] / np.where(own > 0, own, np.inf)
         cov[np.ix_(known, known)] = found * np.outer(scale, scale)
-    labels = pd.MultiIndex.from_frame(table[["term", "at"]])
+    labels = pd.MultiIndex.from_frame(table.drop(columns=BAND_COLUMNS))
     return pd.DataFrame(cov, labels, labels)
+
+
+def _indices_of(state: Fitted, asked: Combination) -> list[Index]:
+    design = state.design
+    return [design.indices[i] for i in design.curves[asked.curves[0]].indices]
 
 
 def describe(state: Fitted) -> pd.DataFrame:
@@ -214,7 +195,7 @@ def average_effects(
     for asked in find_quantities(state.candidates.design, terms, constants=True):
         wide = state.unselected
         found = combinations.average(wide.sandwich, wide.support, asked)
-        rows[asked.label] = effect_row(found, alpha, _if_selected(state, asked, mean))
+        rows[asked.label] = effect_row(found, alpha, if_selected(state, asked, mean))
         if not asked.tree.is_linear:
             _warn_of_blanks(asked, found.estimate)
     return pd.DataFrame(np.reshape([*rows.values()], (-1, 5)), [*rows], EFFECT_COLUMNS)
@@ -227,10 +208,20 @@ def contrast(state: Fitted, term: str, a: Any, b: Any, alpha: float) -> pd.Serie
     asked, *others = find_quantities(wide.design, [term])
     if others:
         raise OptionError(f"Name one of {[each.label for each in (asked, *others)]}.")
-    index = wide.design.indices[wide.design.curves[asked.curves[0]].index]
-    points = index.to_unit([a, b])[None]
+    along, ends = _indices_of(wide, asked), [[a], [b]]
+    if len(along) > 1:
+        names = [index.name for index in along]
+        ends = [[*map(e.get, names)] if isinstance(e, Mapping) else e for e in (a, b)]
+        if not all(
+            isinstance(e, list | tuple | np.ndarray) and len(e) == 2 for e in ends
+        ):
+            raise OptionError(
+                f"{asked.label} is a surface, so a and b must each be a pair "
+                f"({', '.join(names)})."
+            )
+    points = np.array([i.to_unit([e[k] for e in ends]) for k, i in enumerate(along)])
     if not (np.abs(points - 0.5) <= 0.5 + EDGE_SLACK).all():
-        fitted = index.format_range(0, 1)
+        fitted = " and ".join(index.format_range(0, 1) for index in along)
         raise OptionError(f"a and b must lie in the fitted range, {fitted}.")
     if not asked.known(wide.support, points).all():
         raise OptionError(
@@ -238,6 +229,6 @@ def contrast(state: Fitted, term: str, a: Any, b: Any, alpha: float) -> pd.Serie
         )
     points, change = points.clip(0, 1), np.array([-1.0, 1.0])
     found = combinations.weighted_sum(wide.sandwich, asked, points, change)
-    own = _if_selected(state, asked, lambda fit, c: c.values(fit, points) @ change)
+    own = if_selected(state, asked, lambda fit, c: c.values(fit, points) @ change)
     _warn_of_blanks(asked, found.estimate)
     return pd.Series(effect_row(found, alpha, own), EFFECT_COLUMNS, name=asked.label)

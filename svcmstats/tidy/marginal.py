@@ -21,6 +21,7 @@ from svcmstats.inference.bands import trace_grid
 from svcmstats.inference.intervals import measure, measure_path
 from svcmstats.tidy import curves
 from svcmstats.tidy.counterfactuals import Effect
+from svcmstats.tidy.points import read_points
 from svcmstats.tidy.variables import Change, Variables
 
 OBSERVED = "observed"
@@ -50,7 +51,7 @@ def marginal_effects(
     if not wide.design.curves:
         raise OptionError("The model has no vc term, so at must be 'observed'.")
     frames = [traced(state, change, where, alpha, whole, at) for change in changes]
-    return pd.concat(frames, ignore_index=True)
+    return curves.stacked(frames)
 
 
 def is_observed(at: Any) -> bool:
@@ -59,7 +60,7 @@ def is_observed(at: Any) -> bool:
 
 
 def find_changes(state: Fitted, names: Terms, at: Any, dummy: bool) -> list[Change]:
-    """Return the changes that are named; an `at` with one key names their index."""
+    """Return the changes that are named; an `at` may name their index."""
     design, variables, changes = state.design, Variables(state.problem.source), []
     for change in variables.find(names, dummy):
         if not (codes := _only_differenced(variables, change)):
@@ -72,9 +73,14 @@ def find_changes(state: Fitted, names: Terms, at: Any, dummy: bool) -> list[Chan
                 "move in every period at once leaves out. Ask for the effect of "
                 f"{codes[0]!r} itself."
             )
-    indices = [design.indices[curve.index].name for curve in design.curves]
-    if isinstance(at, Mapping) and len(at) == 1 and (name := next(iter(at))) in indices:
-        return [change._replace(curve=indices.index(name)) for change in changes]
+    kinds = [{design.indices[i].name for i in c.indices} for c in design.curves]
+    if isinstance(at, Mapping) and set(at) in kinds:
+        return [
+            c
+            if kinds[c.curve or 0] == set(at)
+            else c._replace(curve=kinds.index(set(at)))
+            for c in changes
+        ]
     return changes
 
 
@@ -92,7 +98,7 @@ def _only_differenced(variables: Variables, change: Change) -> list[str]:
 
 def _observed(state: Fitted, change: Change, where: Any, alpha: float) -> Floats:
     wide, point = state.unselected, np.zeros((1, 1))
-    effect = Effect(wide, change, where, None)
+    effect = Effect(wide, change, where, ())
     _, unknown, total = effect.needs
     if unknown:
         warn(
@@ -103,7 +109,7 @@ def _observed(state: Fitted, change: Change, where: Any, alpha: float) -> Floats
         )
         if unknown == total:
             return np.full(len(curves.EFFECT_COLUMNS), np.nan)
-    own = None if wide is state else Effect(state, change, where, None).values(point)
+    own = None if wide is state else Effect(state, change, where, ()).values(point)
     return curves.effect_row(measure(wide.sandwich, effect.at(point)), alpha, own)
 
 
@@ -118,19 +124,23 @@ def traced(
 ) -> pd.DataFrame:
     """Tabulate one effect with every row's index set to each point in turn."""
     wide = state.unselected
-    (points,) = curves.read_points(wide, [change.curve or 0], at)
-    name = points.along.name
-    effect, inside = Effect(wide, change, where, name), ~np.isnan(points.unit[0])
+    (points,) = read_points(wide, [change.curve or 0], at)
+    keys = list(wide.problem.source.encoder.indices)
+    along = tuple(
+        keys[index] for index in wide.design.curves[change.curve or 0].indices
+    )
+    effect, inside = Effect(wide, change, where, along), ~np.isnan(points.unit[0])
     known, values = inside.copy(), np.full((4, len(inside)), np.nan)
     for curve in np.flatnonzero(effect.needs[0]):
-        if wide.design.curves[curve].index == effect.index:
-            known &= wide.support.known(int(curve), points.unit)
+        if set(indices := wide.design.curves[curve].indices) <= set(effect.indices):
+            axes = [*map(effect.indices.index, indices)]
+            known &= wide.support.known(int(curve), points.unit[axes])
     if known.any():
         unit, grid = points.unit[:, known], trace_grid(wide.fit, change.curve or 0)
         found = measure_path(wide.sandwich, effect.at, unit, grid, simultaneous=whole)
         own = None
         if wide is not state:
-            own = Effect(state, change, where, name, effect).values(unit)
+            own = Effect(state, change, where, along, effect).values(unit)
         values[:, known] = curves.answer(found, alpha, own)
     if not quiet and (blank := np.isnan(values[0, inside]).sum()):
         warn(
@@ -139,4 +149,4 @@ def traced(
             SparseDataWarning,
         )
     columns = dict(zip(curves.BAND_COLUMNS, values, strict=True))
-    return pd.DataFrame({"term": change.label, "at": points.shown, **columns})
+    return pd.DataFrame({"term": change.label, **points.shown, **columns})

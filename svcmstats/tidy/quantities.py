@@ -54,7 +54,7 @@ def as_in(asked: Combination, wide: Design, narrow: Design) -> Combination | Non
             curve = wide.curves[column]
             if centred.get(label, curve.centred) != curve.centred:
                 raise LookupError
-            if label not in centred and curve.centred:
+            if label not in centred and not curve.has_level:
                 return Node("*", (algebra.number(0), algebra.name(0)))
             label = label if label in centred else curve.regressor
         return algebra.name({name: j for j, name in enumerate(narrow.labels)}[label])
@@ -101,12 +101,12 @@ def _find(design: Design, name: str) -> int:
 
 def _combination(design: Design, tree: Node, text: str = "") -> Combination:
     curves = [column for column in tree.columns if column < len(design.curves)]
-    indices = dict.fromkeys(design.indices[design.curves[c].index].name for c in curves)
+    indices = dict.fromkeys(design.curves[c].along for c in curves)
     if len(indices) > 1:
         raise OptionError(
             f"{text!r} mixes curves along {' and '.join(indices)}. The curves of one "
             "expression must share their index."
         )
     label = design.labels[tree.parts[0]] if tree.kind == "name" else text.strip()
-    curves.sort(key=lambda curve: design.curves[curve].centred)
+    curves.sort(key=lambda c: (-len(design.curves[c].breaks), design.curves[c].centred))
     return Combination(label, tree, tuple(curves))

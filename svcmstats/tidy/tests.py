@@ -1,6 +1,6 @@
 """Tests of the curves' form, and of the instruments' strength."""
 
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,7 @@ from svcmstats.inference.combinations import Combination, Combined
 from svcmstats.inference.tests import wald_test
 from svcmstats.smooths.protocol import NULLS
 from svcmstats.tidy.quantities import find_quantities
+from svcmstats.tidy.ranges import cut_at
 
 
 def curve_tests(
@@ -27,17 +28,21 @@ def curve_tests(
     joint: bool = False,
     replicates: int | None = None,
     rng: int | np.random.Generator | None = None,
+    over: Any = None,
 ) -> pd.DataFrame:
     """Tabulate a test for each curve, or one for all."""
     null = check_choice("null", null, NULLS)
     # Among all the candidates, a test does not know what was selected.
     problem = state.candidates
     named = find_quantities(problem.design, state.labels() if terms is None else terms)
+    window = (0.0, 1.0)
+    if over is not None:
+        problem, window = cut_at(problem, named, over)
     series, curves = problem.series, [asked.curves[0] for asked in named]
-    if not all(asked.is_curve for asked in named):
+    if over is not None or not all(asked.is_curve for asked in named):
         linear = all(asked.tree.is_linear for asked in named)
         series = Combined.of(series, None if linear else problem.pilot[0], named, null)
-        curves = list(range(len(named)))
+        series, curves = replace(series, window=window), list(range(len(named)))
         if joint:
             _check_distinct(named)
     sets = [curves] if joint and curves else [[curve] for curve in curves]

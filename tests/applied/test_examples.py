@@ -12,6 +12,7 @@ ROOT = Path(__file__).parents[2]
 @pytest.mark.parametrize(
     ("name", "text"),
     [
+        ("boston_surface", "clustered by TOWN"),
         ("card_logit", "Pseudo R-squared"),
         ("engel_quantiles", "Quantile"),
         ("grunfeld_effects", "clustered by firm"),

@@ -1,7 +1,7 @@
 """Write the files of format version 2, and the numbers that they must give.
 
 Run as ``python -m tests.storage.version2.make``, but never after the format's release:
-these files stand for those on users' disks.
+these files stand for those on users' disks. It writes only the missing ones.
 """
 
 import json
@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import svcmstats as svcm
-from tests.storage.meanings.make import frame
+from tests.storage.meanings.make import frame as plain_frame
 
 FOLDER = Path(__file__).parent
 BASE, PANEL = "y ~ vc(x, u) + ", {"unit": "firm", "time": "wave"}
@@ -24,7 +24,17 @@ CASES = {
     "numeric_time": ("y ~ vc(1 + x, t)", {}, {"method": "local_linear"}),
     "second_mode": ("y ~ vc(1 + x, modes)", {}, {"cluster": ["firm", "year"]}),
     "separated": ("count ~ x", {"absorb": "firm + wave", "family": "poisson"}, {}),
+    "breaks": ("y ~ vc(x, u, breaks=[0.5], ref=0.25) + z", {}, {}),
+    "without_index": ("y ~ vc(dose, since, breaks=[0], ref=-0.2)", {}, {}),
+    "cyclic": ("y ~ vc(1, date, period='year') + vc(x, t, period=7)", {}, {}),
+    "surface": ("y ~ vc(1 + x, (u, z))", {}, {"cluster": "firm"}),
 }
+
+
+def frame():
+    data = plain_frame()
+    treated = data.z > -0.5
+    return data.assign(dose=data.x * treated, since=(data.u - 0.5).where(treated))
 
 
 def measure(result):
@@ -48,8 +58,10 @@ def measure(result):
 
 
 if __name__ == "__main__":
-    expected = {}
+    expected = json.loads((FOLDER / "expected.json").read_text())
     for name, (formula, model, options) in CASES.items():
+        if (FOLDER / f"{name}.svcm").exists():
+            continue
         result = svcm.from_formula(formula, frame(), **model).fit(**options)
         result.save(FOLDER / f"{name}.svcm")
         expected[name] = measure(result)
