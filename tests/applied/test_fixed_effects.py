@@ -164,7 +164,7 @@ def test_singletons_are_dropped_in_turn(data):
         ("y ~ vc(x, u) + size", "absorb size"),
         ("y ~ vc(x, u) + C(period)", r"absorb C\(period\):"),
         ("y ~ vc(1 + x, period)", r"absorb vc\(1, period\)"),
-        ("y ~ vc(size + x, u)", r"absorb vc\(size, u\)"),
+        ("y ~ vc(size + x, u)", r"absorb the level of vc\(size, u\).*ref="),
     ],
 )
 def test_an_absorbed_term_is_named(data, formula, name):
