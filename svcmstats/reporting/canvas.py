@@ -11,6 +11,8 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure, FigureBase
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.legend import Legend
+from matplotlib.text import Text
+from matplotlib.textpath import text_to_path
 from matplotlib.transforms import blended_transform_factory
 
 from svcmstats._types import Floats
@@ -23,8 +25,10 @@ DASHES = ("-", "--", "-.", ":", (0, (5, 1.5, 1, 1.5, 1, 1.5)), (0, (9, 2)))
 MARKERS = "osD^vP"
 # The share of a panel's height that shows the index's distribution.
 STRIP = 0.08
-# The characters that fit along a panel's side.
+# The characters that fit along the side of a map.
 LABEL = 24
+# The inches that ticks, labels and padding take from a panel's width and height.
+MARGINS = 0.75, 0.6
 Size = tuple[float, float]
 
 
@@ -89,6 +93,7 @@ class Canvas:
             ncols = {4: 2}.get(count, 3 if count <= 12 else 4 if count <= 24 else 5)
         ncols = min(check_count("ncols", ncols, 1), count)
         nrows = ceil(count / ncols)
+        self._grows = figsize is None and (ax is None or isinstance(ax, _Sheet))
         if ax is None:
             from matplotlib import pyplot
 
@@ -99,13 +104,12 @@ class Canvas:
         elif isinstance(ax, _Sheet):
             ax.set_size_inches(_size(nrows, ncols))
         grid = ax.add_gridspec(nrows, ncols)
-        self.figure, self.spare = ax, count % ncols
+        self.figure, self.spare, self._shape = ax, count % ncols, (ncols, nrows)
         self.axes = [ax.add_subplot(grid[i]) for i in range(count)]
 
     def set_ylabel(self, ax: Axes, label: str) -> None:
-        """Label a panel's side, wrapped to fit it."""
-        tall = self.own and len(self.axes) == 1
-        ax.set_ylabel(text(label, LABEL + 12 * tall))
+        """Label a panel's side; `finish` wraps the label to fit."""
+        ax.set_ylabel(text(label))
 
     def note(self, label: str, handle: Any) -> None:
         """Enter an artist in the legend, unless its label is there already."""
@@ -121,22 +125,42 @@ class Canvas:
             self.note(label, ax.axvspan(low, high, edgecolor=edge, lw=0, **style))
 
     def finish(self, legend: bool = True) -> Figure:
-        """Draw the legend, and return the figure."""
-        if self.own:
-            self.figure.align_ylabels(self.axes)
+        """Draw the legend, fit the labels to their panels, and return the figure."""
+        below = 0.0
         if legend and self.entries:
             labels = [text(label, 28) for label in self.entries]
             # Labels are set afterwards, or those that start with _ would be dropped.
             box = self._legend(labels, [*self.entries.values()], ["-"] * len(labels))
             for entry, label in zip(box.get_texts(), labels, strict=True):
                 entry.set_text(label)
+            if self.own and not self._has_cell(labels):
+                below = box.get_window_extent().height
+        if below and self._grows:  # A tall legend must not squeeze the panels.
+            wide, tall = self.figure.get_size_inches()
+            self.figure.set_size_inches(
+                wide, tall + max(below / self.figure.dpi - 0.3, 0)
+            )
+        for ax in self.axes:
+            room = ax.bbox.size / self.figure.dpi
+            if self.own:
+                room = (self.figure.bbox.size - [0, below]) / self.figure.dpi
+                room = room / self._shape - MARGINS
+            _fit(ax.xaxis.label, 72 * room[0])
+            further = ax.get_xlabel().count("\n") * 1.2 * _font_size() * self.own
+            _fit(ax.yaxis.label, 72 * room[1] - further)
+        if self.own:
+            self.figure.align_ylabels(self.axes)
         return self.figure.figure
+
+    def _has_cell(self, labels: list[str]) -> bool:
+        """Say whether an empty cell of the grid can hold the legend."""
+        return bool(self.spare) and "\n".join(labels).count("\n") < 9
 
     def _legend(self, labels: list[str], *entries: Any) -> Legend:
         if not self.own:
             return self.axes[0].legend(*entries, fontsize="small")
         lines = "\n".join(labels).split("\n")
-        if self.spare and len(lines) <= 9:
+        if self._has_cell(labels):
             # The middle of the cell, wherever the layout moves the panels.
             anchor = blended_transform_factory(
                 self.axes[self.spare].transAxes, self.axes[-1].transAxes
@@ -144,7 +168,7 @@ class Canvas:
             place = {"bbox_to_anchor": (0.42, 0.5), "bbox_transform": anchor}
             return self.figure.legend(*entries, loc="center", frameon=False, **place)
         room = 72 * self.figure.bbox.width / self.figure.dpi / _font_size()
-        most = max(int(room / (0.5 * max(map(len, lines)) + 4)), 1)
+        most = max(int(room / (0.5 * max(map(len, lines)) + 3.5)), 1)
         managed = self.figure.figure.get_constrained_layout()
         return self.figure.legend(
             *entries,
@@ -152,6 +176,24 @@ class Canvas:
             ncols=ceil(len(labels) / ceil(len(labels) / most)),
             frameon=False,
         )
+
+
+def _fit(label: Text, room: float) -> None:
+    """Wrap a label between its words to `room` points, and shrink what is too long."""
+    given, font = label.get_text().split("\n"), label.get_fontproperties()
+
+    def length(lines: list[str]) -> float:
+        measure = text_to_path.get_text_width_height_descent
+        return max(measure(line, font, False)[0] for line in lines)
+
+    lines, columns = given, max(map(len, given))
+    least = min(max(map(cells.longest_word, given)), 30)
+    while (longest := length(lines)) > room and columns > least:
+        columns = max(min(columns - 1, int(columns * room / longest) + 2), least)
+        lines = [line for each in given for line in cells.wrap(each, columns)]
+    label.set_text("\n".join(lines))
+    if (share := min(room / max(longest, 1), (3 / len(lines)) ** 0.5)) < 1:
+        label.set_fontsize(max(share, 0.5) * font.get_size_in_points())
 
 
 class _Sheet(Figure):

@@ -43,17 +43,23 @@ def width(text: str) -> int:
 
 
 def wrap(text: str, columns: int) -> list[str]:
-    """Break text into lines, at a space or after a colon if it can, losing nothing."""
+    """Break text into lines, losing nothing; inside a word only if it fills a line."""
     lines = []
     while width(text) > columns:
         end = columns
         while width(text[:end]) > columns:
             end -= 1
         cut = max(text.rfind(" ", 0, end + 1), text.rfind(":", 0, end) + 1)
-        cut = cut if cut > end // 3 else end
+        if cut <= 0:
+            cut = max(text.rfind(mark, 0, end) + 1 for mark in "([,+*/") or end
         lines.append(text[:cut].rstrip())
         text = text[cut:].lstrip()
     return [*lines, text]
+
+
+def longest_word(text: str) -> int:
+    """Count the columns that `wrap` needs to break only at spaces and colons."""
+    return max(map(width, re.split(" |(?<=:)", text)))
 
 
 _QUOTED = r"""\bQ\(("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*')\)"""
@@ -74,7 +80,7 @@ def readable(name: str, labels: Labels = None) -> str:
         return str(labels.get(column, column))
 
     factors = []
-    for factor in _factors(name):
+    for factor in split_factors(name):
         level = ""
         if found := re.fullmatch(_LEVEL, factor):
             factor, level = found[1] or found[2], f" = {found[3]}"
@@ -85,7 +91,7 @@ def readable(name: str, labels: Labels = None) -> str:
     return " \N{MULTIPLICATION SIGN} ".join(factors)
 
 
-def _factors(name: str) -> list[str]:
+def split_factors(name: str) -> list[str]:
     """Split an interaction at the colons that lie outside brackets."""
     if ": " in re.sub(rf"{_QUOTED}|\[.*?\]", "", name):  # words, not a term
         return [name]

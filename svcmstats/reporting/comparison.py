@@ -15,11 +15,15 @@ from svcmstats.fitting.problem import Problem
 from svcmstats.fitting.state import Fitted, estimate
 from svcmstats.layers.outcome import Outcome
 from svcmstats.reporting.cells import number, readable
-from svcmstats.reporting.summary import model_facts
+from svcmstats.reporting.foot import foot_rows
+from svcmstats.reporting.interactions import (
+    Interaction,
+    coefficient_names,
+    find_interactions,
+)
 from svcmstats.reporting.tables import Grid, Row, write_csv
 from svcmstats.tidy import constants
 from svcmstats.tidy.curves import average_effects
-from svcmstats.tidy.measures import Measures
 from svcmstats.tidy.tests import curve_tests
 
 if TYPE_CHECKING:
@@ -30,18 +34,6 @@ if TYPE_CHECKING:
 
 STARS = (0.1, 0.05, 0.01)
 _COLUMNS = ["model", "term", "index", "estimate", "se", "pvalue", "constancy_pvalue"]
-# The summary's facts that the other rows of a comparison make needless.
-_LEFT_OUT = ("Formula", "Indices", "Index")
-_STATISTICS = {
-    "Observations": ("nobs", "d"),
-    "Df Model": ("df_model", ".1f"),
-    "R-squared": ("rsquared", ".3f"),
-    "Adj. R-squared": ("rsquared_adj", ".3f"),
-    "Within R-squared": ("rsquared_within", ".3f"),
-    "Pseudo R-squared": ("prsquared", ".3f"),
-    "AIC": ("aic", ".1f"),
-    "BIC": ("bic", ".1f"),
-}
 
 
 class Comparison:
@@ -62,11 +54,18 @@ class Comparison:
         digits: int,
         stars: bool,
         extra: Mapping[str, Sequence[Any]],
+        details: bool = False,
     ) -> None:
         self.results, self._labels, self._extra = results, dict(labels), dict(extra)
         # The same fits, with a `Fitted` for each of this package's.
         self._fits, self._digits, self._stars = fits, digits, stars
-        rows = [[name, *row] for name, fit in fits.items() for row in _estimates(fit)]
+        self._details, every = details, list(fits.values())
+        self._interactions = {k: find_interactions(v, every) for k, v in fits.items()}
+        rows = [
+            [name, *row]
+            for name, fit in fits.items()
+            for row in _estimates(fit, self._interactions[name])
+        ]
         self._frame = pd.DataFrame(rows, columns=_COLUMNS)
         known = list(dict.fromkeys(self._frame.term))
         self._terms = known if terms is None else as_names(terms)
@@ -119,9 +118,19 @@ class Comparison:
         ncols: int | None = None,
         figsize: tuple[float, float] | None = None,
     ) -> Figure:
-        """Overlay the fits' curves, with a level line where a fit has a constant.
+        """Overlay the fits' curves, constants and interactions with the index.
 
-        The parameters are those of a fit's ``plot``, with one kind of `band` at most.
+        Parameters
+        ----------
+        terms : str or sequence of str, optional
+            Curves or expressions, a panel each. The default is the table's curves.
+        band : {"pointwise", "simultaneous", None}
+        alpha, distribution, original_scale, labels, legend, ax, ncols, figsize
+            As in `SVCMResults.plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
         """
         from svcmstats.reporting.curve_plot import Look
         from svcmstats.reporting.overlay import overlay
@@ -129,19 +138,18 @@ class Comparison:
         frame = self.to_frame() if terms is None else self._frame
         labels = self._labels | dict(labels or {})
         look = Look(original_scale, labels, legend, ax, ncols, figsize, distribution)
-        return overlay(self._fits, frame, terms, band, alpha, look)
+        return overlay(self._fits, frame, self._interactions, terms, band, alpha, look)
 
     @cached_property
     def _summary(self) -> Summary:
         from svcmstats.reporting.document import Summary
 
         body = [row for term in self._terms for row in self._term_rows(term)]
-        facts = [_facts(fit, self._labels) for fit in self._fits.values()]
-        order = dict.fromkeys(k for each in sorted(facts, key=len)[::-1] for k in each)
-        foot = [
-            [label, *(each.get(label, "") for each in facts)]
-            for label in sorted(order, key=lambda label: label in _STATISTICS)
+        indices = [
+            self._frame["index"][self._frame.model == name].unique()
+            for name in self._fits
         ]
+        foot = foot_rows(self._fits.values(), indices, self._labels, self._details)
         foot += [[str(k), *map(self._cell, v)] for k, v in self._extra.items()]
         notes = ["Standard errors in parentheses."]
         if self.to_frame()["index"].any():
@@ -149,6 +157,8 @@ class Comparison:
                 " A varying coefficient is given as its average over the sample, with "
                 "the p-value of the test that it is constant in brackets."
             )
+        if any(set(each) & set(self._terms) for each in self._interactions.values()):
+            notes[0] += " So is one that is interacted with the same index."
         if self._stars:
             notes.append("* p<0.1, ** p<0.05, *** p<0.01.")
         header = ["", *self.results]
@@ -165,7 +175,7 @@ class Comparison:
         for each in found.itertuples(index=False):
             column = 1 + list(self.results).index(each.model)
             marks = "*" * self._stars * sum(each.pvalue < level for level in STARS)
-            centred = each.index and np.isnan(each.estimate)
+            centred = each.index and np.isnan(each.estimate) and term.startswith("vc(")
             cell = number(each.estimate, spec, "{}" + marks)
             rows[0][column] = "centred" if centred else cell
             rows[1][column] = "" if centred else number(each.se, spec, "({})")
@@ -215,7 +225,7 @@ def _precision(estimates: Any, errors: Any, digits: int) -> str:
     return f".{decimals}f" if decimals <= max(digits, 6) else f".{max(digits - 1, 1)}e"
 
 
-def _estimates(fit: Any) -> list[list[Any]]:
+def _estimates(fit: Any, interactions: Mapping[str, Interaction]) -> list[list[Any]]:
     """Return a row of `_COLUMNS`, less the first, for each coefficient of a fit."""
     rows = []
     if isinstance(fit, Fitted):
@@ -226,40 +236,15 @@ def _estimates(fit: Any) -> list[list[Any]]:
                 row = [np.nan, np.nan, np.nan, row[3]]
             term = curve.label if curve.centred else curve.regressor
             rows.append([term, curve.along, *row])
-        names, found = design.constants, constants.estimates(fit)
+        names, found = list(design.constants), constants.estimates(fit)
         columns = found["estimate"], found["se"], found["pvalue"]
     elif np.ndim(fit.params) != 1:
         raise OptionError("compare takes models with one equation.")
     else:
-        labelled = hasattr(fit.params, "index")
-        names = fit.params.index if labelled else fit.model.exog_names
-        columns = fit.params, fit.bse, fit.pvalues
+        names, columns = coefficient_names(fit), (fit.params, fit.bse, fit.pvalues)
     for name, *row in zip(names, *columns, strict=True):
-        # statsmodels' add_constant gives the intercept another name.
-        rows.append(["Intercept" if name == "const" else str(name), "", *row, np.nan])
+        if each := interactions.get(name):
+            rows.append([name, each.design.indices[each.index].name, *each.average()])
+        else:
+            rows.append([name, "", *row, np.nan])
     return rows
-
-
-def _facts(fit: Any, labels: Mapping[str, str]) -> dict[str, str]:
-    """Describe one fit for the foot of the table."""
-    if isinstance(fit, Fitted):
-        facts = {k: v for k, v in model_facts(fit) if k not in _LEFT_OUT}
-        if fit.kernel_fit and fit.kernel_fit.estimator == "profile":  # the usual one
-            del facts["Estimator"]
-        if indices := fit.design.indices:
-            facts["Varies with"] = ", ".join(readable(i.name, labels) for i in indices)
-        fit = Measures(fit)
-    else:
-        model = getattr(fit, "model", fit)
-        facts = {
-            "Dep. Variable": str(getattr(model, "endog_names", "")),
-            "Method": type(model).__name__,
-            "Covariance Type": str(getattr(fit, "cov_type", "")),
-        }
-    facts["Dep. Variable"] = readable(facts["Dep. Variable"], labels)
-    for label, (name, spec) in _STATISTICS.items():
-        # A GLM's plain `bic` is on the scale of its deviance.
-        name = "bic_llf" if name == "bic" and hasattr(fit, "bic_llf") else name
-        if np.isfinite(value := getattr(fit, name, np.nan)):
-            facts[label] = number(int(value) if spec == "d" else value, spec)
-    return facts

@@ -1,4 +1,4 @@
-"""The plots of the varying coefficients and of their marginal effects."""
+"""The plot of the varying coefficients."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -10,22 +10,20 @@ from matplotlib.figure import Figure
 from pandas import DataFrame
 
 from svcmstats._types import Bools, Floats, Ints, Terms
-from svcmstats.core.progress import working
+from svcmstats.core.progress import counted, working
 from svcmstats.design import Design
 from svcmstats.exceptions import OptionError, check_choice
 from svcmstats.fitting import caveats
-from svcmstats.fitting.options import FitOptions, check_alpha
+from svcmstats.fitting.options import Default, check_alpha
 from svcmstats.fitting.state import Fitted
 from svcmstats.fitting.strength import WEAK, weak_stretches
 from svcmstats.inference.bands import default_grid
-from svcmstats.inference.effects import constant_estimands
-from svcmstats.reporting import canvas
+from svcmstats.reporting import canvas, references
 from svcmstats.reporting.canvas import DASHES, MARKERS, Canvas, colour, tint
 from svcmstats.reporting.cells import Labels, readable
 from svcmstats.reporting.index_axis import IndexAxis, Scale
 from svcmstats.reporting.kinds import mark, middle_slice, open_breaks
 from svcmstats.reporting.surface_plot import plot_surfaces
-from svcmstats.tidy import marginal
 from svcmstats.tidy.curves import curves
 from svcmstats.tidy.quantities import find_quantities
 
@@ -35,6 +33,7 @@ BANDS = {
     "simultaneous": ("simultaneous",),
     "none": (),
 }
+BOTH = Default("both")
 Tables = Sequence[DataFrame]
 Kinds = tuple[str, ...]
 
@@ -112,15 +111,21 @@ class Panel:
         title = str(labels.get(curve.label, title + " (centred)" * curve.centred))
         return f"Slope of {title[0].lower()}{title[1:]}" if deriv else title
 
-    def level(self, constants: Mapping[str, float]) -> float:
+    def level(self, constants: Mapping[str, Any]) -> Any:
         """Return its value where coefficients are constants; NaN if they give none."""
         design = self.wide.design
         names = [c.regressor if c.has_level else None for c in design.curves]
         values = [constants.get(str(n), np.nan) for n in (*names, *design.constants)]
-        return float(self.asked.tree.value(dict(enumerate(values))))
+        return self.asked.tree.value(dict(enumerate(values)))
 
     def finish(
-        self, page: Canvas, ax: Axes, shown: Any, heights: Sequence[float], title: str
+        self,
+        page: Canvas,
+        ax: Axes,
+        shown: Any,
+        heights: Sequence[float],
+        title: str,
+        split: bool = True,
     ) -> None:
         """Frame `shown` and `heights`; mark where the data lie, or are silent."""
         problem, axis, own = self.wide.problem, self.axis, self.asked.curves
@@ -139,7 +144,67 @@ class Panel:
             if beyond := axis.spread.n_outlying:
                 label += f" ({beyond:,} row{'s' * int(beyond > 1)} beyond the axis)"
             page.note(label, axis.distribution(ax))
+            if split and (ones := self._ones()) is not None:
+                name = readable(self.curve.regressor, self.look.labels)
+                label = f"Rows with {name}" + " = 1" * (" = " not in name)
+                if len(page.axes) > 1:
+                    label = "Rows with the dummy at 1"
+                page.note(label, axis.distribution(ax, ones))
         axis.decorate(ax, np.asarray(shown))
+
+    def _ones(self) -> Floats | None:
+        """Return the index of the rows where the regressor is 1, if it is a dummy."""
+        if not (self.asked.is_curve and self.wide.fit.rows.in_memory):
+            return None
+        design = self.wide.design
+        x = design.x[self.asked.curves[0]]
+        if x.all() or design.absent or not ((x == 0) | (x == 1)).all():
+            return None
+        return design.u[self.curve.index, x == 1]
+
+
+class Marks(NamedTuple):
+    """What one curve puts on its panel, beside its estimates in `tables`."""
+
+    panel: Panel
+    tables: Tables
+    level: float
+    line: DataFrame | None
+    bins: DataFrame | None
+
+    def heights(self, banded: bool) -> list[float]:
+        """Return what the vertical limits must hold."""
+        heights = [*view(self.tables[0], banded)]
+        if self.panel.asked.denominator is None:  # A ratio's may lie far off.
+            heights += [self.level, *([] if self.line is None else self.line.estimate)]
+        if self.bins is not None:
+            heights += (
+                self.bins[["estimate", "lower", "upper"]].to_numpy().ravel().tolist()
+            )
+        return [height for height in heights if np.isfinite(height)]
+
+    def draw_references(self, page: Canvas, ax: Axes, alpha: float, shade: Any) -> None:
+        """Draw the simpler fits; in an overlay, they take their curve's `shade`."""
+        ink = shade or canvas.ink()
+        if np.isfinite(self.level):
+            line = ax.axhline(self.level, color=ink, linestyle="--", lw=1)
+            page.note("Constant estimate", line)
+        if self.line is not None:
+            (line,) = ax.plot(self.line.x, self.line.estimate, ":", color=ink, lw=1.4)
+            page.note("Linear interaction", line)
+        if (bins := self.bins) is not None:
+            low, high = ax.get_ylim()
+            ends = bins[["lower", "upper"]].clip(2 * low - high, 2 * high - low)
+            arms = ends.sub(bins.estimate, axis=0).abs().to_numpy().T
+            x = self.panel.axis.place(bins["at"])
+            style: dict[str, Any] = {
+                "color": shade or colour(1),
+                "ms": 5,
+                "capsize": 2.5,
+                "zorder": 2.4,
+            }
+            bars = ax.errorbar(x, bins.estimate, arms, fmt="o", **style)
+            page.note(f"Bins, {100 * (1 - alpha):g}%", bars)
 
 
 @working("Plotting")
@@ -147,75 +212,120 @@ def plot(
     state: Fitted,
     look: Look,
     terms: Terms = None,
-    band: str | None = "both",
+    band: str | None = BOTH,
     alpha: float = 0.05,
     deriv: int = 0,
     at: Any = None,
-    constant: bool = True,
+    constant: bool | None = None,
+    linear: bool = False,
+    bins: Any = None,
+    overlay: bool = False,
 ) -> Figure:
-    """Draw each curve in a panel, with its bands."""
-    kinds = read_band(band, alpha)
-    panels = [
-        Panel(state, c, look) for c in choose_curves(state.candidates.design, terms)
-    ]
+    """Draw each curve in a panel, or all in one, with bands and simpler fits."""
+    kinds = read_band(band, alpha, overlay)
+    chosen = choose_curves(state.candidates.design, terms)
+    panels = [Panel(state, label, look) for label in chosen]
+    if overlay:
+        panels = _to_overlay(panels, terms)
+    if deriv and bins is not None:
+        raise OptionError("bins estimate a curve's level, and do not go with deriv=1.")
+    if constant is None:
+        constant = not (linear or overlay)
+    constants, binned = references.Constants(state), references.Bins(state, bins)
     if any(each.curve.is_surface for each in panels) and not deriv:
+        if linear or overlay or bins is not None:
+            raise OptionError("linear, bins and overlay are for curves, not surfaces.")
+        levels: dict[str, float] = {}
+        for each in panels if constant else ():
+            levels |= constants.holding(each.asked) if each.curve.is_surface else {}
         draw = partial(plot, state, band=band, alpha=alpha, at=at, constant=constant)
-        levels = constant_estimates(state) if constant else {}
         return plot_surfaces(panels, kinds, alpha, at, levels, draw)
+    straight = references.linear_interactions(state) if linear else None
+
+    def gather(panel: Panel) -> Marks:
+        table = partial(panel.table, at, alpha=alpha, deriv=deriv)
+        tables = [table(band=kind) for kind in kinds or ["pointwise"]]
+        level, line = np.nan, None
+        if constant and not deriv:
+            level = panel.level(constants.holding(panel.asked))
+        if straight is not None:
+            line = Panel(straight, panel.asked.label, look).table(
+                at, band=None, deriv=deriv
+            )
+        steps = None if bins is None else binned.table(panel.asked, alpha)
+        return Marks(panel, tables, level, line, steps)
+
     # Tables come first, so that a bad option leaves no empty figure open.
-    needed, options = kinds or ["pointwise"], {"alpha": alpha, "deriv": deriv}
-    tables = [[each.table(at, band=k, **options) for k in needed] for each in panels]
-    constants = constant_estimates(state) if constant and not deriv else {}
-    page = look.page(len(panels))
-    for ax, panel, found in zip(page.axes, panels, tables, strict=True):
-        points, level = panel.axis.discrete and at is None, panel.level(constants)
-        heights = [*view(found[0], bool(kinds))]
-        if np.isfinite(level) and panel.asked.denominator is None:
-            heights.append(level)  # A ratio of constants may lie far off.
-        _draw_estimate(page, ax, found, kinds, alpha, points, heights)
-        if np.isfinite(level):
-            line = ax.axhline(level, color=canvas.ink(), linestyle="--", lw=1)
-            page.note("Constant estimate", line)
-        panel.finish(page, ax, found[0].x, heights, panel.title(deriv))
+    found = [gather(panel) for panel in counted(panels)]
+    page, points = look.page(1 if overlay else len(found)), at is None
+    if overlay:
+        _draw_overlay(page, found, kinds, alpha, points, deriv)
+        return page.finish(look.legend)
+    for ax, marks in zip(page.axes, found, strict=True):
+        panel, tables, heights = marks.panel, marks.tables, marks.heights(bool(kinds))
+        discrete = panel.axis.discrete and points
+        draw_estimate(page, ax, tables, kinds, alpha, discrete, heights)
+        marks.draw_references(page, ax, alpha, None)
+        panel.finish(page, ax, tables[0].x, heights, panel.title(deriv))
     return page.finish(look.legend)
 
 
-def plot_marginal_effects(
-    state: Fitted,
-    look: Look,
-    names: Terms = None,
-    at: Any = None,
-    where: Any = None,
-    band: str | None = "both",
-    alpha: float = 0.05,
-    dummy: bool = True,
-) -> Figure:
-    """Draw each marginal effect in a panel, with its bands."""
-    kinds, wide, panels = read_band(band, alpha), state.unselected, []
-    choose_curves(wide.design, None)
-    if marginal.is_observed(at):
-        raise OptionError("at='observed' gives one number. See marginal_effects().")
-    for change in marginal.find_changes(wide, names, at, dummy):
-        panel = Panel(wide, wide.labels()[change.curve or 0], look)
-        trace = partial(marginal.traced, state, change, where, alpha, quiet=True)
-        wholes = [kind == "simultaneous" for kind in kinds] or [False]
-        tables = [panel.along(partial(trace, whole), at) for whole in wholes]
-        panels.append((readable(change.label, look.labels), panel, tables))
-    page = look.page(len(panels))
-    for ax, (name, panel, tables) in zip(page.axes, panels, strict=True):
-        points, heights = (
-            panel.axis.discrete and at is None,
-            view(tables[0], bool(kinds)),
+def _to_overlay(panels: list[Panel], terms: Terms) -> list[Panel]:
+    """Check that curves can share an axis; by default, slopes leave the intercept."""
+    slopes = [panel for panel in panels if panel.curve.term != "Intercept"]
+    if terms is None and len(slopes) > 1:
+        panels = slopes
+    if len(indices := dict.fromkeys(panel.axis.index.name for panel in panels)) > 1:
+        raise OptionError(
+            f"overlay=True needs curves on one index, and these lie along "
+            f"{' and '.join(indices)}. Name those of one."
         )
-        _draw_estimate(page, ax, tables, kinds, alpha, points, heights)
-        panel.finish(page, ax, tables[0].x, heights, f"Marginal effect of {name}")
-    return page.finish(look.legend)
+    return panels
 
 
-def read_band(band: str | None, alpha: float) -> Kinds:
-    """Return the kinds of band to draw, the widest first."""
+def _draw_overlay(
+    page: Canvas,
+    found: list[Marks],
+    kinds: Kinds,
+    alpha: float,
+    points: bool,
+    deriv: int,
+) -> None:
+    """Draw several curves in the one panel."""
+    (ax,), first = page.axes, found[0].panel
+    heights = [height for marks in found for height in marks.heights(bool(kinds))]
+    shown, points = found[0].tables[0].x, points and first.axis.discrete
+    for style, marks in enumerate(found):
+        table = marks.tables[0]
+        if points:
+            table = side_by_side(table, style, len(found), shown)
+        name = marks.panel.title().removeprefix("Coefficient on ")
+        page.note(name, draw_line(ax, table, style, points))
+        if kinds:
+            area = draw_band(ax, table, heights, points, style=style)
+    for style, marks in enumerate(found):
+        marks.draw_references(page, ax, alpha, colour(style))
+    if kinds:
+        page.note(f"{100 * (1 - alpha):g}% {kinds[0]}", area)
+    title = "Slope of the coefficient" if deriv else "Coefficient"
+    title = str((first.look.labels or {}).get(title, title))
+    first.finish(page, ax, shown, heights, title, split=False)
+
+
+def side_by_side(table: DataFrame, place: int, count: int, shown: Any) -> DataFrame:
+    """Move one of several sets of points aside, so that none hides another."""
+    return table.assign(x=table.x + 0.025 * (place - (count - 1) / 2) * np.ptp(shown))
+
+
+def read_band(band: str | None, alpha: float, overlay: bool = False) -> Kinds:
+    """Return the kinds of band to draw, the widest first; an overlay has one."""
     check_alpha(alpha)
-    return BANDS[check_choice("band", "none" if band is None else band, tuple(BANDS))]
+    if overlay and isinstance(band, Default):
+        band = "pointwise"
+    kinds = BANDS[check_choice("band", "none" if band is None else band, tuple(BANDS))]
+    if overlay and len(kinds) > 1:
+        raise OptionError("An overlay takes band='pointwise', 'simultaneous' or None.")
+    return kinds
 
 
 def choose_curves(design: Design, terms: Terms) -> list[str]:
@@ -228,14 +338,7 @@ def choose_curves(design: Design, terms: Terms) -> list[str]:
     return chosen
 
 
-def constant_estimates(state: Fitted) -> dict[str, float]:
-    """Fit the same rows, with the same weights, holding every coefficient constant."""
-    problem = state.problem.with_varying([])
-    values = constant_estimands(problem.fit(FitOptions())).value
-    return dict(zip(problem.design.constants, values, strict=True))
-
-
-def _draw_estimate(
+def draw_estimate(
     page: Canvas,
     ax: Axes,
     tables: Tables,

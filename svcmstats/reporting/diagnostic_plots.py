@@ -54,7 +54,7 @@ def plot_diagnostics(state: Fitted, look: Look) -> Figure:
             rest = slice(MOST_POINTS, None)
             marks = panel.plot(x[rest], y[rest], "x", ms=3, mew=0.6, color=canvas.ink())
             page.note("Most extreme of all rows", marks[0])
-        panel.set(xlabel=canvas.text(xlabel, 32), ylabel=ylabel)
+        panel.set(xlabel=canvas.text(xlabel), ylabel=ylabel)
         if ylabel == _RESIDUAL:
             panel.axhline(0, color=canvas.ink(), linewidth=0.6)
         return panel
@@ -98,7 +98,7 @@ def plot_smoothing(state: Fitted, look: Look, terms: Terms = None) -> Figure:
     first, *axes = page.axes
     first.plot(profile.at, profile.scores, color=canvas.ink(), linewidth=1.2)
     first.plot(*profile.used, "o", color=canvas.colour())
-    first.set(xscale="log", xlabel=profile.xlabel, ylabel=canvas.text(profile.name, 26))
+    first.set(xscale="log", xlabel=profile.xlabel, ylabel=canvas.text(profile.name))
     if profile.at[-1] < 100 * profile.at[0]:  # too short for ticks at powers of ten
         first.set_xticks(profile.used[0] * np.array([0.25, 1, 4]))
     first.xaxis.set_major_formatter(lambda x, _: f"{float(f'{x:.3g}'):g}")

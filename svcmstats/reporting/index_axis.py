@@ -35,8 +35,8 @@ _INVERSES: dict[str, Inverse] = {
     "exp": np.log,
     "arcsinh": np.sinh,
 }
-# The first and last bins hold the rows on their outer edges.
-_NUDGE = np.append(np.full(BINS, -1e-12), 1e-12)
+# The points over which each value's rows are spread, as shares of the usual spacing.
+_CELL = (np.arange(64) + 0.5) / 64 - 0.5
 _UNITS = {"days": 1.0, "hours": 24.0, "minutes": 1440.0, "seconds": 86400.0}
 _CYCLE_TICKS: dict[str, tuple[Callable[[], Any], str]] = {
     "year": (lambda: dates.MonthLocator(range(1, 13, 2)), "%b"),
@@ -102,7 +102,7 @@ class IndexAxis:
 
     def decorate(self, ax: Axes, shown: Floats) -> None:
         """Set the label, the ticks, and limits that hold the positions `shown`."""
-        ax.set_xlabel(canvas.text(self.label, 36))
+        ax.set_xlabel(canvas.text(self.label))
         if self.index.kind in ("datetime", "period"):
             zone = self.index.timezone
             ax.xaxis_date(zone)
@@ -124,31 +124,46 @@ class IndexAxis:
             margin = (0.08 if self.discrete else 0.015) * (high - low)
             ax.set_xlim(low - margin, high + margin)
 
-    def distribution(self, ax: Axes) -> Any:
-        """Draw a low histogram along the axis, at a cost free of the rows' number."""
-        spread = self.spread
-        style: dict[str, Any] = {
-            "color": canvas.tint(ax, canvas.ink(), 0.42),
-            "transform": ax.get_xaxis_transform(),
-            "zorder": 2.45,
-        }
-        if len(spread.distinct) <= BINS:
-            counts, middles = spread.ties(), self.place_unit(spread.distinct)
-            step = np.ptp(middles) / BINS
-        else:
-            # Bins that are even on the axis are uneven in a transformed index.
-            grid = np.linspace(*spread.bulk, 1001)
-            places = self.place_unit(grid)
-            shares = (places - places[0]) / (places[-1] - places[0])
-            cuts = np.interp(np.linspace(0, 1, BINS + 1), shares, grid)
-            counts = np.diff(spread.rows_below(cuts + _NUDGE))
-            step = (places[-1] - places[0]) / BINS
-            middles = places[0] + step * (np.arange(BINS) + 0.5)
+    def distribution(self, ax: Axes, part: Floats | None = None) -> Any:
+        """Draw a low histogram along the axis.
+
+        Given the unit values of some rows as `part`, draw their share of each bar.
+        """
+        middles, step, counts = self._bars(self.spread)
         # Every bar that holds a row stays visible.
         heights = canvas.STRIP * np.maximum(counts / counts.max(), 0.08 * (counts > 0))
+        shade = canvas.tint(ax, canvas.ink(), 0.33)
+        if part is not None:
+            heights *= self._bars(Spread(np.sort(part)))[2] / counts.clip(1e-9)
+            shade = canvas.tint(ax, canvas.ink(), 0.75)
         corners = middles[:, None] + step * np.array([-0.42, -0.42, 0.42, 0.42])
         outline = heights[:, None] * np.array([0, 1, 1, 0])
+        style = {"color": shade, "transform": ax.get_xaxis_transform(), "zorder": 2.45}
         return ax.fill(corners.ravel(), outline.ravel(), linewidth=0, **style)[0]
+
+    def _bars(self, rows: Spread) -> tuple[Floats, float, Floats]:
+        """Return the bars' middles and width, and how many of `rows` each holds."""
+        spread = self.spread
+        first, last = np.searchsorted(spread.distinct, spread.bulk)
+        if len(values := spread.distinct[first : last + 1]) <= BINS:
+            middles = self.place_unit(values)
+            step = float(np.ptp(middles)) / BINS
+            if not self.discrete:
+                step = max(step, np.abs(np.diff(middles)).min())
+            counts = rows.rows_below(values, inclusive=True) - rows.rows_below(values)
+            return middles, step, counts.astype(float)
+        # Bins that are even on the axis are uneven in a transformed index.
+        grid = np.linspace(*spread.bulk, 1001)
+        places = self.place_unit(grid)
+        shares = (places - places[0]) / (places[-1] - places[0])
+        # Rows fill the cell around their value. Otherwise the bins of whole numbers or
+        # dates would hold one value and two by turns.
+        grid += np.linspace(-0.5, 0.5, len(grid)) * spread.spacing
+        cuts = np.interp(np.linspace(0, 1, BINS + 1), shares, grid)
+        below = rows.rows_below((cuts[:, None] + spread.spacing * _CELL).ravel())
+        step = (places[-1] - places[0]) / BINS
+        middles = places[0] + step * (np.arange(BINS) + 0.5)
+        return middles, step, np.diff(below.reshape(BINS + 1, -1).mean(axis=1))
 
 
 def _outer_call(code: str) -> tuple[str, str]:

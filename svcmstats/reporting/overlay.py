@@ -12,21 +12,21 @@ from svcmstats.exceptions import OptionError
 from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import curve_plot
 from svcmstats.reporting.curve_plot import Look, Panel
+from svcmstats.reporting.interactions import Interaction
 from svcmstats.tidy.quantities import find_quantities
 
 
 def overlay(
     results: Mapping[str, Any],
     estimates: pd.DataFrame,
+    interactions: Mapping[str, Mapping[str, Interaction]],
     terms: Terms,
     band: str | None,
     alpha: float,
     look: Look,
 ) -> Figure:
     """Draw a panel for each curve that any fit has; see `Comparison.plot`."""
-    kinds = curve_plot.read_band(band, alpha)
-    if len(kinds) > 1:
-        raise OptionError("An overlay takes band='pointwise', 'simultaneous' or None.")
+    kinds = curve_plot.read_band(band, alpha, overlay=True)
     options = {"alpha": alpha, "band": kinds[0] if kinds else "pointwise"}
     panels = []
     for label, owners in _curves(results, set(estimates.term), terms).items():
@@ -38,37 +38,49 @@ def overlay(
     page.entries = dict.fromkeys(results)  # the legend keeps the table's order
     for ax, (panel, tables) in zip(page.axes, panels, strict=True):
         axis, shown = panel.axis, np.concatenate([table.x for table in tables.values()])
-        span = [shown.min(), shown.max()]
-        levels = {
-            name: level
-            for name, own in constants.groupby("model", sort=False)
+        lines = {
+            name: _line(panel, constants[constants.model == name], interactions[name])
+            for name in results
             if name not in tables
-            and np.isfinite(
-                level := panel.level(dict(own[["term", "estimate"]].values))
-            )
         }
+        lines = {k: line for k, line in lines.items() if line.estimate.notna().any()}
         views = [h for t in tables.values() for h in curve_plot.view(t, bool(kinds))]
-        views += levels.values()
+        views += [h for line in lines.values() for h in line.estimate.dropna()]
         # Fits with curves take the first styles, so that a solid line is a curve.
         styles = sorted(results, key=lambda n: not any(n in p[1] for p in panels))
         for style, name in enumerate(styles):
             if name in tables:
                 table = tables[name]
-                if axis.discrete:  # side by side, not on top of each other
-                    place = list(tables).index(name) - (len(tables) - 1) / 2
-                    table = table.assign(x=table.x + 0.025 * place * np.ptp(shown))
+                if axis.discrete:
+                    place = list(tables).index(name)
+                    table = curve_plot.side_by_side(table, place, len(tables), shown)
                 handle = curve_plot.draw_line(ax, table, style, axis.discrete)
                 if kinds:
                     curve_plot.draw_band(ax, table, views, axis.discrete, style=style)
-            elif name in levels:
-                ends = pd.DataFrame({"x": span, "estimate": levels[name]})
-                handle = curve_plot.draw_line(ax, ends, style, False)
+            elif name in lines:
+                handle = curve_plot.draw_line(ax, lines[name], style, False)
             else:
                 continue
             page.entries[name] = page.entries[name] or handle
         panel.finish(page, ax, shown, views, panel.title())
     page.entries = {name: each for name, each in page.entries.items() if each}
     return page.finish(look.legend)
+
+
+def _line(
+    panel: Panel, constants: pd.DataFrame, interactions: Mapping[str, Interaction]
+) -> pd.DataFrame:
+    """Trace what stands for a panel's curve in a fit that has no such curve."""
+    points = np.linspace(*panel.axis.spread.bulk, 101)
+    values = dict(zip(constants.term, constants.estimate, strict=True))
+    for regressor, each in interactions.items():
+        if (index := each.design.indices[each.index]).name == panel.axis.index.name:
+            values[regressor] = each.at(
+                index.to_unit(panel.axis.index.from_unit(points))
+            )
+    return pd.DataFrame(
+        {"x": panel.axis.place_unit(points), "estimate": panel.level(values)}
+    )
 
 
 def _curves(

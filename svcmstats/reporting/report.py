@@ -19,9 +19,10 @@ from svcmstats.fitting.state import Fitted
 from svcmstats.reporting import summary
 from svcmstats.reporting.canvas import sheet
 from svcmstats.reporting.cells import number, printable
-from svcmstats.reporting.curve_plot import Look, plot, plot_marginal_effects
+from svcmstats.reporting.curve_plot import Look, plot
 from svcmstats.reporting.diagnostic_plots import plot_diagnostics, plot_smoothing
 from svcmstats.reporting.jumps import jump_tables
+from svcmstats.reporting.response_plot import plot_marginal_effects
 from svcmstats.reporting.tables import Facts, Grid, html_text
 from svcmstats.selection.diagnostics import bic_table
 from svcmstats.tidy.curves import average_effects

@@ -11,7 +11,7 @@ from svcmstats.reporting import cells
 from svcmstats.reporting.cells import number
 from svcmstats.reporting.tables import Facts, Grid
 from svcmstats.selection.choice import Choice
-from svcmstats.selection.diagnostics import formula_with
+from svcmstats.selection.diagnostics import formula_with, lost_controls
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -118,6 +118,8 @@ def _notes(choice: Choice) -> list[str]:
                 "This criterion assumes independent errors: the covariance type "
                 "governs only its bandwidth. Prefer criterion='robust'."
             )
+    lost = lost_controls(problem, choice.candidates, choice.ranking.models[0])
+    notes[:0] = [each.replace("That model", "The chosen model") for each in lost]
     notes.append(
         "The max departure is the variation that the data cannot rule out: with 95% "
         "confidence, a coefficient is nowhere further than that from its average."

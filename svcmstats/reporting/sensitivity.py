@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from svcmstats._types import Floats
+from svcmstats.design.index import DAYS_IN
 from svcmstats.exceptions import IdentificationError, OptionError
 from svcmstats.fitting.state import Fitted, estimate
 from svcmstats.inference.risk import reml_profile
@@ -53,8 +54,10 @@ def criterion_profile(state: Fitted) -> ScoreCurve:
         else:
             scores = Validation(fit.rows, kernel, widths[0]).scores(widths)
         scores *= fit.rows.scaling.scale[-1] ** 2
-        xlabel = "Bandwidth" if index.kind == "numeric" else "Bandwidth (days)"
-        at = widths * index.span
+        at, xlabel = widths * index.span, "Bandwidth"
+        if index.kind != "numeric":
+            unit = index.time_unit(local.bandwidth.width)
+            at, xlabel = at / DAYS_IN[unit], f"Bandwidth ({unit}s)"
     else:
         assert isinstance(fit, SplineFit)
         keys = {words: key for key, words in NAMES.items()}

@@ -108,7 +108,9 @@ def _keyword_facts(state: Fitted) -> list[Fact]:
         "Link": link,
         "Quantile": outcome.quantile and f"{outcome.quantile:g}",
         "Offset": "yes" if extras.offset == GIVEN_OFFSET else extras.offset,
-        "Fixed Effects": ", ".join(each.name for each in design.absorbed),
+        "Fixed Effects": ", ".join(
+            f"{each.name} ({each.n_levels:,})" for each in design.absorbed
+        ),
         "Endogenous": ", ".join(design.endogenous),
         "Instruments": ", ".join(term.name for term in extras.instruments),
     }
@@ -137,45 +139,40 @@ def fit_facts(state: Fitted) -> list[Fact]:
     return [(k, number(v, spec)) for k, v, spec in measures if not math.isnan(v)]
 
 
-def _errors_note(state: Fitted) -> str:
-    """Say what the errors allow for, and give the working model where it matters."""
+def _errors_note(state: Fitted) -> list[str]:
+    """Say what dependence the errors allow for, and what GLS took it to be."""
     errors = state.sandwich.errors
+    if not (errors.groups or errors.gls):
+        return []
     note = f"Standard errors are {errors.describe()}"
     if not errors.conventional and len(dof := state.constants.dof):
         ends = dict.fromkeys(f"{each:.0f}" for each in (dof.min(), dof.max()))
         note += f"; the t statistics have {' to '.join(ends)} degrees of freedom"
-    if errors.gls or not errors.conventional:
+    if errors.gls:
         found = (f"{k} {v:.2f}" for k, v in state.working_estimates.items() if v)
         stated = ", ".join(found) or "independent, with equal variances"
         note += f". Working model of the errors: {stated}"
     if state.hausman is not None:
         pvalue = min(state.hausman.min() * len(state.hausman), 1)
         note += f". Hausman test against least squares: p = {pvalue:.3f}"
-    return note + "."
+    return [note + "."]
 
 
 def fit_notes(state: Fitted) -> list[str]:
     """Describe the errors, and what else to know about the fit."""
-    design = state.design
-    notes = [_errors_note(state)]
-    if design.absorbed:
-        levels = (f"{each.name} ({each.n_levels:,} levels)" for each in design.absorbed)
-        notes.append(f"Fixed effects of {' and '.join(levels)} are absorbed.")
-        if state.problem.rows.spans_constant:
-            notes[-1] += " They average zero, which fixes the level of the intercept."
-        if design.n_singletons:
-            notes[-1] += (
-                f" Their effects alone would fit {count(design.n_singletons, 'row')} "
-                "exactly; these are dropped."
-            )
+    design, notes = state.design, _errors_note(state)
+    if design.n_singletons:
+        notes.append(
+            f"The fixed effects alone would fit {count(design.n_singletons, 'row')} "
+            "exactly; these are dropped."
+        )
     if state.family and state.problem.outcome.link != "Identity":
         notes.append("Coefficients are on the scale of the link.")
         if design.curves:
             notes[-1] += " marginal_effects() gives effects on the response."
     if _selected_constants(state):
         notes.append(
-            "A row marked (average) is a term that was selected as constant. Its "
-            "interval is for an average of the coefficient, which may still vary: "
+            "A term marked (average) was selected as constant, and may still vary: "
             "curves() and plot() give bands that hold despite the selection."
         )
     return [*notes, *state.notes]
@@ -236,59 +233,29 @@ def curves_table(state: Fitted) -> Grid:
     ]
     header = ["", *found.columns]
     if lam is not None:
-        header.append("lambda")
-        for curve, row in enumerate(rows):
+        header += ["knots", "lambda"]
+        for curve, knots in enumerate((state.knots or {}).values()):
             own = lam[[owner == curve for owner, _ in state.design.penalties]]
-            row.append(
-                ", ".join(number(x, ".2e" if len(own) == 1 else ".0e") for x in own)
-            )
+            if len(own) == 1:
+                rows[curve] += [number(len(knots), "d"), number(own[0], ".1e")]
+            else:  # a surface
+                counts = "x".join(str(len(each)) for each in knots.values())
+                rows[curve] += [counts, ", ".join(f"{x:.0e}" for x in own)]
     return Grid(header, rows, "Varying coefficients")
 
 
 def evidence_table(state: Fitted) -> tuple[Grid, list[str]]:
-    """Tabulate three answers to whether each curve varies, with how to read them."""
+    """Tabulate whether each curve varies, with notes on what needs the user's care."""
     tests = curve_tests(state)
     found = diagnostics.diagnose(state, tests)
     has_bic = not all(map(math.isnan, found.bic_change))
     design, rows = state.design, []
-    for i, (statistic, _, pvalue) in enumerate(tests.to_numpy().tolist()):
-        curve, change, factor = design.curves[i], found.bic_change[i], found.evidence[i]
-        label = (
-            curve.regressor
-            if len({c.along for c in design.curves}) == 1
-            else curve.label
-        )
-        wald = number(statistic, ".2f"), number(pvalue, ".3f")
-        by_bic = "" if math.isnan(change) else _verdict(found.bic_varies[i])
-        bic = (number(change, ".3f"), by_bic) if has_bic else ()
-        bayes = number(factor, ".1f"), diagnostics.strength(factor)
-        rows.append([label, *wald, *bic, *bayes, _verdict(found.varies[i])])
-    header = ["", "F", "P>F", *["dBIC", "by BIC"] * has_bic]
-    header += ["log BF", "evidence", "verdict"]
-    notes = ["F is the Wald test that the curve is constant."]
-    if has_bic:
-        notes[0] += (
-            " dBIC is what making it constant adds to Noh and Van Keilegom's BIC. In "
-            f"the partition with the best BIC, {_varying(found.bic_varying)}."
-        )
-    notes.append(
-        "The verdict, which follows the covariance type, is that "
-        f"{_varying(found.varying)}: a term does if its log Bayes factor (log BF) "
-        f"exceeds {found.threshold:.1f}."
-    )
-    notes += found.notes if has_bic else []
-    notes += moderation.doubts(state, found.varies)
-    if found.formula and not all(found.varies):
-        notes.append(f"Suggested model: {found.formula}")
-    align = "lrrrlrl" if has_bic else "lrrrl"
-    return Grid(header, rows, "Does each coefficient vary?", align), notes
-
-
-def _verdict(varies: bool) -> str:
-    return "varies" if varies else "constant"
-
-
-def _varying(names: list[str]) -> str:
-    if len(names) < 2:
-        return f"only {names[0]} varies" if names else "no coefficient varies"
-    return f"{', '.join(names[:-1])} and {names[-1]} vary"
+    alike = len({curve.along for curve in design.curves}) == 1
+    for i, (curve, pvalue) in enumerate(zip(design.curves, tests.pvalue, strict=True)):
+        label = curve.regressor if alike else curve.label
+        verdict = "varies" if found.varies[i] else "constant"
+        bic = [number(found.bic_change[i], ".3f")] * has_bic
+        rows.append([label, verdict, number(pvalue, ".3f"), *bic])
+    header = ["", "verdict", "p (constant)", *["BIC gain from varying"] * has_bic]
+    notes = [*moderation.doubts(state, found.varies), *found.notes]
+    return Grid(header, rows, "Does each coefficient vary?", "llr"), notes

@@ -15,14 +15,15 @@ from html import escape
 from itertools import zip_longest
 
 from svcmstats.reporting import cells
-from svcmstats.reporting.cells import printable, width, wrap
+from svcmstats.reporting.cells import longest_word, printable, width, wrap
 
 WIDTH = 80
 _HALF = WIDTH // 2 - 2
-# Text columns are wrapped no narrower than this; past it a table continues below.
-NARROWEST = 14
-# About how many characters fill a line of a LaTeX article, in small type.
-LATEX_WIDTH = 80
+# Text columns are wrapped no narrower than the first, or than a word up to the second.
+# Past that a table continues below.
+NARROWEST, LONGEST_WORD = 12, 36
+# About how many characters fill a line of a LaTeX article, in each size of type.
+LATEX_WIDTHS = {"small": 70, "footnotesize": 76, "scriptsize": 86}
 
 Row = Sequence[str]
 Fact = tuple[str, str]
@@ -57,8 +58,7 @@ class Grid:
     def as_text(self) -> str:
         """Return lines of at most 80 columns, with long cells wrapped and never cut."""
         data = [[printable(cell) for cell in row] for row in self.data]
-        natural = [max(map(width, column)) for column in zip(*data, strict=True)]
-        widths = _squeeze(natural, WIDTH)
+        widths = _squeeze(data, WIDTH, stub_gives_way=True)
         if (excess := _total(widths) - WIDTH) > 0:
             return "\n\n".join(part.as_text() for part in self._halves())
         gaps = max(len(widths) - 1, 1)
@@ -70,6 +70,9 @@ class Grid:
         for position, row in enumerate(data):
             if position == 1 or position - 1 in self.rules:
                 lines.append("-" * total)
+            if longest_word(row[0]) > widths[0]:  # It stands whole, above its row.
+                lines += wrap(row[0], total)
+                row[0] = ""
             for parts in zip_longest(*map(wrap, row, widths), fillvalue=""):
                 lines.append(gap.join(map(_pad, parts, widths, sides)).rstrip())
         return "\n".join([*lines, "=" * total])
@@ -89,15 +92,19 @@ class Grid:
 
     def as_latex_tabular(self, center: bool = False) -> str:
         """Return a ``tabular`` that needs only the booktabs package."""
-        natural = [max(map(width, column)) for column in zip(*self.data, strict=True)]
-        widths = _squeeze(natural, LATEX_WIDTH)
+        data = [[_as_typeset(cell) for cell in row] for row in self.data]
+        widths = _squeeze(data, LATEX_WIDTHS["small"])
+        sizes = [size for size, room in LATEX_WIDTHS.items() if _total(widths) <= room]
+        if not sizes:
+            return "\n\n".join(part.as_latex_tabular(center) for part in self._halves())
         lines, sides = [], self._sides
         for position, row in enumerate(self.data):
             if position == 1 or position - 1 in self.rules:
                 lines.append(r"\midrule")
             lines.append(" & ".join(map(_latex_cell, row, widths, sides)) + r" \\")
-        tight = _total(widths) > LATEX_WIDTH - 10
-        return _latex_table(self.title, self._sides, lines, center, tight)
+        tight = _total(widths) > LATEX_WIDTHS["small"] - 12
+        size = f"\\{sizes[0]}" + r"\setlength{\tabcolsep}{0.5em}" * tight
+        return _latex_table(self.title, sides, lines, center, size)
 
     def as_csv(self) -> str:
         """Return quoted comma-separated values, with numbers at full precision."""
@@ -192,7 +199,7 @@ class Facts:
             rf"{{\raggedright {cells.latex(value)}}} \\"
             for label, value in long
         ]
-        return _latex_table(self.title, "lrlr", lines, center, False)
+        return _latex_table(self.title, "lrlr", lines, center, r"\footnotesize")
 
     def as_csv(self) -> str:
         """Return a line of label and value for each fact."""
@@ -229,12 +236,22 @@ def _total(widths: Sequence[int]) -> int:
     return sum(widths) + 2 * (len(widths) - 1)
 
 
-def _squeeze(natural: Sequence[int], room: int) -> list[int]:
+def _squeeze(data: Sequence[Row], room: int, stub_gives_way: bool = False) -> list[int]:
     """Narrow the widest columns until all fit in `room`, or none can give more."""
-    cap = min(max(natural), room)
-    while cap > NARROWEST and _total([min(w, cap) for w in natural]) > room:
-        cap -= 1
-    return [min(w, cap) for w in natural]
+    columns = list(zip(*data, strict=True))
+    natural = [max(map(width, column)) for column in columns]
+    words = [min(max(map(longest_word, column)), LONGEST_WORD) for column in columns]
+
+    def narrowed(cap: int) -> list[int]:
+        return [
+            max(min(w, cap), least) for w, least in zip(natural, words, strict=True)
+        ]
+
+    caps = range(min(max(natural), room), NARROWEST, -1)
+    widths = narrowed(next((c for c in caps if _total(narrowed(c)) <= room), NARROWEST))
+    if stub_gives_way and (excess := _total(widths) - room) > 0:
+        widths[0] = max(widths[0] - excess, min(widths[0], NARROWEST))
+    return widths
 
 
 def _pad(text: str, columns: int, side: str) -> str:
@@ -268,20 +285,25 @@ def _html_table(title: str, lines: Sequence[str]) -> str:
     return "\n".join(['<table class="simpletable">', *caption, *lines, "</table>"])
 
 
+def _as_typeset(cell: str) -> str:
+    """Return text as wide as LaTeX makes a cell: stars hang, and exponents spread."""
+    is_number = isinstance(cell, cells.Number)
+    return cell.rstrip("*").replace("e", "x1") if is_number else cell
+
+
 def _latex_cell(text: str, columns: int, side: str) -> str:
-    if width(text) <= columns:
+    if width(_as_typeset(text)) <= columns:
         return cells.latex(text)
     lines = r" \\ ".join(map(cells.latex, wrap(text, columns)))
     return rf"\begin{{tabular}}[t]{{@{{}}{side}@{{}}}}{lines}\end{{tabular}}"
 
 
 def _latex_table(
-    title: str, sides: str, lines: Sequence[str], center: bool, tight: bool
+    title: str, sides: str, lines: Sequence[str], center: bool, size: str
 ) -> str:
     head = [rf"\begin{{tabular}}{{{sides}}}"]
     if title:
-        heading = _latex_cell(title, LATEX_WIDTH, "c")
+        heading = _latex_cell(title, LATEX_WIDTHS["small"] - 10, "c")
         head.append(rf"\multicolumn{{{len(sides)}}}{{c}}{{\textbf{{{heading}}}}} \\")
     text = "\n".join([*head, r"\toprule", *lines, r"\bottomrule", r"\end{tabular}"])
-    size = "\\small" + "\\setlength{\\tabcolsep}{3.5pt}" * tight
     return f"\\begin{{center}}{size}\n{text}\n\\end{{center}}" if center else text

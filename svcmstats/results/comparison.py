@@ -20,11 +20,13 @@ def compare(
     digits: int = 3,
     stars: bool = True,
     extra: Mapping[str, Sequence[Any]] | None = None,
+    details: bool = False,
 ) -> Comparison:
     """Set fits side by side, as in a journal's table.
 
     A curve's average over the sample stands in the row of its regressor, above its
-    standard error and the p-value of the test that it is constant.
+    standard error and the p-value of the test that it is constant. Where another fit
+    interacts that regressor with the same index, as in ``x * u``, so does its average.
 
     Parameters
     ----------
@@ -42,6 +44,8 @@ def compare(
         Mark p-values below 0.1, 0.05 and 0.01.
     extra : mapping, optional
         Further rows for the foot of the table, each with a value for each fit.
+    details : bool
+        Add the kernel, the smoothing, the degrees of freedom and information criteria.
 
     Returns
     -------
@@ -83,4 +87,6 @@ def compare(
     digits = check_count("digits", digits, 0, 12)
     named = dict(zip(names, fits, strict=True))
     states = {name: unwrap(fit) for name, fit in named.items()}
-    return Comparison(named, states, terms, labels or {}, digits, stars, extra or {})
+    return Comparison(
+        named, states, terms, labels or {}, digits, stars, extra or {}, details
+    )

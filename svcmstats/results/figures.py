@@ -7,7 +7,11 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from svcmstats._types import Terms
+from svcmstats.exceptions import OptionError, check_choice
+from svcmstats.fitting.options import Default
 from svcmstats.fitting.state import Fitted
 from svcmstats.reporting.comparison import plot_quantiles
 from svcmstats.reporting.summary import summary
@@ -17,6 +21,8 @@ if TYPE_CHECKING:
 
     from svcmstats.reporting.document import Summary
     from svcmstats.reporting.index_axis import Scale
+
+_BOTH = Default("both")
 
 
 class Figures:
@@ -62,11 +68,15 @@ class Figures:
         self,
         terms: Terms = None,
         *,
-        band: str | None = "both",
+        band: str | None = _BOTH,
         alpha: float = 0.05,
         deriv: int = 0,
         at: Any = None,
-        constant: bool = True,
+        constant: bool | None = None,
+        linear: bool = False,
+        bins: Any = None,
+        overlay: bool = False,
+        scale: str = "link",
         distribution: bool = True,
         original_scale: Scale = False,
         labels: Mapping[str, str] | None = None,
@@ -83,12 +93,25 @@ class Figures:
             Curves or expressions as in `curves`, a panel each. The default is every
             curve and, after a selection, every candidate.
         band : {"both", "pointwise", "simultaneous", None}
+            An overlay has one kind, by default the pointwise.
         alpha, deriv, at
             As in `curves`. An index with at most 8 values is drawn as points at those.
-        constant : bool
-            Draw the estimate from the same model with every coefficient constant.
+        constant : bool, optional
+            Draw the estimate from a refit in which only this term is held constant.
+            The default is to draw it, unless `linear` or `overlay` is set.
+        linear : bool
+            Draw the line from the model of linear interactions, ``y ~ x * u``.
+        bins : int or array_like, optional
+            Draw the binning estimator, with its limits, in so many equally filled bins
+            of the index, or in bins that part at these values.
+        overlay : bool
+            Put the curves on one axis. Unless `terms` names it, the intercept is left
+            out of a model with several other curves.
+        scale : {"link", "response"}
+            With a family, ``"response"`` draws a slope as its `marginal_effects`, and
+            the intercept as the mean response at the regressors' means.
         distribution : bool
-            Draw a histogram of the index along the axis.
+            Draw a histogram of the index along the axis, split by a binary regressor.
         original_scale : bool or callable
             Show an index such as ``np.log(income)`` in the units of ``income``. For
             transforms other than roots and logarithms, give the inverse function.
@@ -114,9 +137,23 @@ class Figures:
         ('Coefficient on rooms', 'LSTAT')
         """
         from svcmstats.reporting.curve_plot import Look, plot
+        from svcmstats.reporting.response_plot import plot_response
 
         look = Look(original_scale, labels, legend, ax, ncols, figsize, distribution)
-        return plot(self._state, look, terms, band, alpha, deriv, at, constant)
+        more: dict[str, Any] = {
+            "constant": constant,
+            "linear": linear,
+            "bins": bins,
+            "overlay": overlay,
+        }
+        if check_choice("scale", scale, ("link", "response")) == "link":
+            return plot(
+                self._state, look, terms, band, alpha, deriv, at, *more.values()
+            )
+        for name, value in (more | {"deriv": deriv}).items():
+            if np.ndim(value) or value:
+                raise OptionError(f"{name} is for the link's scale. Leave it out.")
+        return plot_response(self._state, look, terms, band, alpha, at)
 
     def plot_diagnostics(
         self,
@@ -209,7 +246,7 @@ class Figures:
         >>> res.plot_marginal_effects().axes[0].get_ylabel()
         'Marginal effect of nearc4'
         """
-        from svcmstats.reporting.curve_plot import Look, plot_marginal_effects
+        from svcmstats.reporting.response_plot import Look, plot_marginal_effects
 
         look = Look(original_scale, labels, legend, ax, ncols, figsize, distribution)
         return plot_marginal_effects(

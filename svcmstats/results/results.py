@@ -12,6 +12,7 @@ from svcmstats.fitting.problem import Problem
 from svcmstats.fitting.state import Fitted
 from svcmstats.results.coefficients import Coefficients
 from svcmstats.results.figures import Figures
+from svcmstats.results.plugin import TableColumn
 from svcmstats.results.predictions import Predictions
 from svcmstats.selection.diagnostics import bic_table
 from svcmstats.storage import fits
@@ -174,6 +175,22 @@ class SVCMResults(Measures, Coefficients, Predictions, Figures):
         [939, 1165, 906]
         """
         return first_stage(self._state, cuts)
+
+    def for_maketables(self) -> TableColumn:
+        """Return the fit as a column for ``maketables.ETable``, beside any other fits.
+
+        A curve's average over the sample stands in the row of its regressor. In
+        ``coef_fmt``, ``p_constant`` is the p-value of the test that it is constant.
+
+        Examples
+        --------
+        >>> import svcmstats as svcm
+        >>> card = svcm.datasets.card.load()
+        >>> res = svcm.from_formula("lwage ~ vc(1 + educ, exper) + black", card).fit()
+        >>> list(res.for_maketables().__maketables_coef_table__.index)
+        ['Intercept', 'educ', 'black']
+        """
+        return TableColumn(self._state)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Save the fit, for `svcmstats.load` in this or any later release.

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from svcmstats._types import Bools, Floats
+from svcmstats.design.formula import curve_label
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.problem import Problem
 from svcmstats.fitting.state import Fitted
@@ -26,74 +27,82 @@ LEVEL = 0.05
 
 @dataclass(frozen=True)
 class Diagnostics:
-    """Two verdicts on each curve. The curves of one term share their figures.
+    """The verdict on each curve. The curves of one term share their figures.
 
     Attributes
     ----------
     bic_change : ndarray of shape (p,)
         What making the curve's term constant adds to the BIC; NaN if there is none.
-    bic_varies : ndarray of shape (p,)
-        Whether it varies in the BIC's best partition.
     evidence : ndarray of shape (p,)
         The robust rule's log Bayes factor for varying.
     varies : ndarray of shape (p,)
-        Whether `evidence` exceeds `threshold`.
-    bic_varying, varying : list of str
-        The terms that vary by each rule.
-    formula : str or None
-        The robust rule's model; None for a model built from arrays.
+        That rule's verdict.
     notes : list of str
+        Why a test or the BIC conflicts with a verdict, and what model to fit instead.
     """
 
     bic_change: Floats
-    bic_varies: Bools
     evidence: Floats
     varies: Bools
-    bic_varying: list[str]
-    varying: list[str]
-    formula: str | None
     notes: list[str]
-    threshold: float
 
 
 def diagnose(state: Fitted, tests: pd.DataFrame) -> Diagnostics:
-    """Judge each curve of a fit by the paper's BIC and by the robust rule.
-
-    The notes also set the verdicts against `tests`, the Wald tests of constancy.
-    """
-    problem = state.problem
+    """Judge each curve as ``select()`` does; `tests` are the tests of constancy."""
+    if not state.design.curves:
+        return Diagnostics(np.empty(0), np.empty(0), np.empty(0, dtype=bool), [])
+    # A selected fit is judged among all its candidates, as it was when chosen.
+    problem = state.candidates
     candidates = Candidates.from_design(problem.design)
-    size, term_of = len(candidates.names), candidates.term_of
-    changes, by_bic = np.full(size, np.nan), np.zeros(size, dtype=bool)
-    evidence, notes = Evidence(changes, np.nan, changes), []
-    if size:
-        evidence = weigh(problem, candidates)
-        notes += evidence.notes(candidates)
-        notes += _against_tests(candidates, evidence, tests["pvalue"].to_numpy())
-        if obstacle := _obstacle(problem):
-            notes.append(obstacle)
-        else:
-            criterion = bic(problem, state.fit, candidates)
-            changes, by_bic = criterion.changes(), criterion.rank(1).models[0]
-            notes += criterion.notes
-            if (by_bic != evidence.varies).any():
-                far = FAR_ORIGIN in notes
-                notes.append(_against_bic(problem, candidates, evidence, by_bic, far))
-    varying = candidates.named(evidence.varies)
-    formula = problem.source.formula
-    if len(varying) < size:
-        formula = formula_with(problem, varying)
-    return Diagnostics(
-        bic_change=changes[term_of],
-        bic_varies=by_bic[term_of],
-        evidence=evidence.log_factors[term_of],
-        varies=evidence.varies[term_of],
-        bic_varying=candidates.named(by_bic),
-        varying=varying,
-        formula=formula,
-        notes=notes,
-        threshold=evidence.threshold,
-    )
+    evidence = weigh(problem, candidates)
+    term_of = candidates.term_of[
+        [problem.design.labels.index(c) for c in state.labels()]
+    ]
+    changes, far_origin = np.full(len(term_of), np.nan), False
+    if not _obstacle(state.problem):
+        own = Candidates.from_design(state.design)
+        criterion = bic(state.problem, state.fit, own)
+        changes = criterion.changes()[own.term_of]
+        far_origin = FAR_ORIGIN in criterion.notes
+    conflicts: dict[str, list[int]] = {}
+    for term in dict.fromkeys(term_of):
+        pvalues, change = tests["pvalue"][term_of == term], changes[term_of == term][0]
+        sentence = _against_test(evidence, term, pvalues.to_numpy(), candidates)
+        sentence = sentence or _against_bic(problem, evidence, term, change, far_origin)
+        if sentence:
+            conflicts.setdefault(sentence, []).append(term)
+    positions = np.arange(len(candidates.names))
+    notes = [
+        f"{candidates.listed(np.isin(positions, terms))}: {sentence}."
+        for sentence, terms in conflicts.items()
+    ]
+    varies, varying = evidence.varies[term_of], candidates.named(evidence.varies)
+    if not varies.all() and (formula := formula_with(problem, varying)):
+        lost = lost_controls(problem, candidates, evidence.varies)
+        notes += [f"Suggested model: {formula}", *lost]
+    return Diagnostics(changes, evidence.log_factors[term_of], varies, notes)
+
+
+def lost_controls(problem: Problem, candidates: Candidates, varies: Bools) -> list[str]:
+    """Say which indices lose their own effect if only these candidates vary."""
+    curves, notes = problem.design.curves, []
+    for along in dict.fromkeys(curve.along for curve in curves if curve.ref is None):
+        own = np.array([curve.along == along for curve in curves])
+        kept = own & varies[candidates.term_of]
+        if controls_for_index(problem, own) and not controls_for_index(problem, kept):
+            indices = (problem.design.indices[i] for i in curves[own.argmax()].indices)
+            notes.append(
+                f"That model no longer controls for "
+                f"{' and '.join(index.name for index in indices)}. To keep that "
+                f"control, add {curve_label('Intercept', along)}."
+            )
+    return notes
+
+
+def controls_for_index(problem: Problem, curves: Bools) -> bool:
+    """Say whether some curves on one index hold an intercept, or dummies for one."""
+    columns = np.flatnonzero(curves)
+    return bool(len(columns) and problem.rows.constant_multiples(columns).any())
 
 
 def strength(evidence: float) -> str:
@@ -123,57 +132,48 @@ def _obstacle(problem: Problem) -> str | None:
     return f"The BIC is not defined for a model with {features}." if features else None
 
 
-def _against_tests(
-    candidates: Candidates, evidence: Evidence, pvalues: Floats
-) -> list[str]:
-    """Explain why the Wald tests and the verdicts differ, if they do."""
-    members = candidates.members
+def _against_test(
+    evidence: Evidence, term: int, pvalues: Floats, candidates: Candidates
+) -> str | None:
+    """Say why a term's tests and its verdict differ, if they do."""
     # A factor has a test for each level, and so as many chances to pass one.
-    passed = pvalues < LEVEL / members.sum(axis=1)[candidates.term_of]
-    disputed = (members @ passed > 0) != evidence.varies
-    disputed &= members @ np.isfinite(pvalues) > 0
-    disputed[list(evidence.followed)] = False  # These have a note of their own.
-    if not disputed.any():
-        return []
-    note = (
-        f"F at the {LEVEL:.0%} level and the verdict differ on "
-        f"{candidates.listed(disputed)}. F leaves all other curves free, and looks for "
-        "any departure. The log BF takes the others as judged, looks for a smooth "
-        "curve of some size, and must beat odds that grow with the number of terms. "
-        "Choose the model by the verdict."
+    rejected = (pvalues < LEVEL / len(pvalues)).any()
+    if np.isnan(pvalues).all() or rejected == evidence.varies[term]:
+        return None
+    if term in evidence.followed:
+        slopes = candidates.listed(evidence.followed[term])
+        return (
+            f"varies despite the p-value, or else the index's own effect would be "
+            f"forced into the slope of {slopes}, whose values lie far from zero"
+        )
+    if rejected:
+        return (
+            "constant despite the p-value, since the verdict asks for a smooth curve "
+            "of some size, and for more evidence the more terms are tried"
+        )
+    if (pvalues < LEVEL).any():
+        return None
+    return (
+        "varies despite the p-value, whose test spreads its power over every shape and "
+        "leaves all other curves unsmoothed"
     )
-    return [note]
 
 
 def _against_bic(
-    problem: Problem,
-    candidates: Candidates,
-    evidence: Evidence,
-    by_bic: Bools,
-    far_origin: bool,
-) -> str:
-    """Say which verdict to trust where they differ, and why."""
-    disputed = by_bic != evidence.varies
-    effect = evidence.design_effects[disputed].max()
+    problem: Problem, evidence: Evidence, term: int, change: float, far_origin: bool
+) -> str | None:
+    """Say why the BIC and a term's verdict differ, if they do."""
+    varies, effect = evidence.varies[term], evidence.design_effects[term]
+    if np.isnan(change) or (change > 0) == varies:
+        return None
     if problem.errors.groups:
-        kind = problem.errors.dependence
-        reason = f"it allows for {kind} dependence, which the BIC takes for variation"
-        if not by_bic[disputed].all():
-            reason = f"it allows for {kind} dependence, and the BIC does not"
-    elif far_origin and by_bic[disputed].all():
-        reason = "its verdicts on slopes do not depend on where zero lies"
-    elif effect > 1.5 and by_bic[disputed].all():
-        reason = (
-            f"unequal error variances make these curves up to {effect:.1f} times as "
-            "noisy as the BIC assumes"
-        )
-    elif evidence.close[disputed].all():
-        reason = "it is right more often in simulations, though this is a close call"
-    elif not by_bic[disputed].any():
-        reason = "the BIC charges a gentle curve as much as a rough one, and misses it"
+        reason = f"ignores {problem.errors.dependence} dependence"
+    elif varies:
+        reason = "charges a gentle curve as much as a rough one"
+    elif far_origin:
+        reason = "overstates variation when a regressor lies far from zero"
+    elif effect > 1.5:
+        reason = "ignores the errors' unequal variances"
     else:
-        reason = (
-            "it refits the other terms when it holds one constant; the BIC does not"
-        )
-    terms = candidates.listed(disputed)
-    return f"The BIC and the robust rule differ on {terms}. Trust the latter: {reason}."
+        reason = "does not refit the other terms when it holds one constant"
+    return f"{'varies' if varies else 'constant'} despite the BIC, which {reason}"

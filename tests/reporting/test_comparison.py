@@ -9,7 +9,7 @@ from statsmodels.iolib.summary2 import summary_col
 
 import svcmstats as svcm
 from svcmstats.exceptions import OptionError
-from tests.samples import assert_close
+from tests.samples import FORMULA, assert_close
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +30,73 @@ def test_average_stands_beside_the_ols_coefficient(ols, kernel):
         [f"({ols.bse.x:.3f})", f"({average.se:.3f})"],
         ["[0.000]"],
     ]
-    assert ["AIC", f"{ols.aic:.1f}", f"{kernel.aic:.1f}"] in table
+    assert not {"AIC", "Kernel"} & {row[0] for row in table if row}
+    detailed = lines(svcm.compare([ols, kernel], details=True))
+    assert ["AIC", f"{ols.aic:.1f}", f"{kernel.aic:.1f}"] in detailed
+    assert ["Kernel", "Gaussian"] in detailed
+
+
+@pytest.mark.parametrize("ours", [False, True])
+@pytest.mark.parametrize("terms", ["x * u", "u * x + x:I(u**2)"])
+def test_an_interaction_stands_as_its_average_and_its_line(data, spline, terms, ours):
+    formula = f"y ~ {terms} + z1"
+    fit = ols = smf.ols(formula, data).fit()
+    if ours:
+        fit = svcm.from_formula(formula, data).fit(cov_type="nonrobust")
+
+    def slope(rows):
+        return ols.predict(rows.assign(x=1)) - ols.predict(rows.assign(x=0))
+
+    table = svcm.compare({"Line": fit, "Curve": spline})
+    row = table.to_frame().query("model == 'Line' and term == 'x'").iloc[0]
+    assert row.estimate == pytest.approx(slope(data).mean())
+    reduced = smf.ols("y ~ x + u + z1", data).fit()
+    assert row.constancy_pvalue == pytest.approx(ols.compare_f_test(reduced)[1])
+    if terms == "x * u":
+        centred = smf.ols("y ~ x * center(u) + z1", data).fit()
+        assert row.se == pytest.approx(centred.bse["x"])
+    at, line = table.plot("x").axes[0].lines[1].get_data()
+    expected = slope(pd.DataFrame({"u": at, "z1": 0}))
+    np.testing.assert_allclose(line, expected, atol=5e-3)
+
+
+def test_the_foot_gives_clusters_effects_and_the_first_stage(data):
+    frame = data.assign(q=data.x + 2 * data.z2)
+    by_firm = {"cov_type": "cluster", "cov_kwds": {"groups": frame.firm}}
+    iv = {"endogenous": "x", "instruments": "q"}
+    fits = [
+        smf.ols("y ~ x", frame).fit(**by_firm),
+        svcm.from_formula(FORMULA, frame, absorb="firm").fit(),
+        svcm.from_formula("y ~ x", frame, **iv).fit(cov_type="nonrobust"),
+    ]
+    table = lines(svcm.compare(fits))
+    assert ["Clustered", "by", "firm", "firm"] in table
+    assert ["Clusters", "30", "30"] in table
+    assert ["Fixed", "Effects:", "firm", "Yes"] in table
+    assert ["First-stage", "F", f"{smf.ols('x ~ q', frame).fit().fvalue:.1f}"] in table
+
+
+def test_a_wide_latex_table_shrinks_and_then_continues_below(ols):
+    sizes = [svcm.compare([ols] * count).as_latex() for count in (2, 6, 10)]
+    assert [text.count(r"\toprule") for text in sizes] == [1, 1, 2]
+    assert r"\small" in sizes[0]
+    assert r"\small" not in sizes[1]
+
+
+def test_a_column_for_maketables(data):
+    res = svcm.from_formula(FORMULA, data, absorb="firm").fit()
+    column = res.for_maketables()
+    assert not hasattr(column, "params")  # or it would be read as statsmodels'
+    table, average = column.__maketables_coef_table__, res.average_effects("x").iloc[0]
+    assert list(table.index) == ["Intercept", "x", "z1", "z2"]
+    assert_close(table.loc["x", ["b", "se", "p", "ci95l", "ci95u"]], average)
+    assert_close(table.b[2:], res.params)
+    assert column.__maketables_fixef_string__ == "firm"
+    assert column.__maketables_vcov_info__["clustervar"] == ["firm"]
+    found = [
+        column.__maketables_stat__(k) for k in ("N", "n_clusters", "fstat_1st", "?")
+    ]
+    assert found == [300, 30, None, None]
 
 
 def test_options(ols):
@@ -67,7 +133,7 @@ def test_overlay(ols, kernel, spline):
     first, second, level = figure.axes[0].lines[:3]
     assert_close(first.get_ydata(), kernel.curves("x").estimate)
     assert_close(second.get_ydata(), spline.curves("x").estimate)
-    assert_close(level.get_ydata(), [ols.params.x] * 2)
+    assert_close(level.get_ydata(), [ols.params.x] * 101)
     assert len({line.get_linestyle() for line in (first, second, level)}) == 3
     assert [t.get_text() for t in figure.legends[0].get_texts()][:3] == [
         "OLS",

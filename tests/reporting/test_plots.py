@@ -32,7 +32,7 @@ def bars(ax):
     return corners[:, :, 0].mean(axis=1), corners[:, 1, 1]
 
 
-def test_panel_shows_the_tidy_tables_and_the_weighted_ols_estimate(data):
+def test_panel_shows_the_tidy_tables_and_the_fit_that_holds_it_constant(data):
     res = svcm.from_formula(FORMULA, data, weights="w").fit()
     figure = res.plot(alpha=0.1)
     assert [ax.get_ylabel() for ax in figure.axes] == ["Intercept", "Coefficient on x"]
@@ -42,8 +42,37 @@ def test_panel_shows_the_tidy_tables_and_the_weighted_ols_estimate(data):
         table = res.curves("x", alpha=0.1, band=kind)
         assert_close(extent(band), [table.lower.min(), table.upper.max()])
         assert f"90% {kind}" in legend(figure)
-    ols = smf.wls("y ~ x + z1 + z2", data, weights=data.w).fit()
-    assert ax.lines[1].get_ydata()[0] == pytest.approx(ols.params["x"])
+    held = svcm.from_formula("y ~ vc(1, u) + x + z1 + z2", data, weights="w").fit()
+    assert ax.lines[1].get_ydata()[0] == pytest.approx(held.params["x"])
+
+
+def test_the_constant_line_still_controls_for_the_index(data):
+    noise = np.random.default_rng(0).normal(size=len(data)) / 3
+    frame = data.assign(x=data.x + 4 * data.u)
+    frame["y"] = frame.x + 20 * frame.u + noise
+    ax = svcm.from_formula("y ~ vc(1 + x, u)", frame).fit().plot("x").axes[0]
+    assert smf.ols("y ~ x", frame).fit().params.x > 3
+    assert ax.lines[1].get_ydata()[0] == pytest.approx(1, abs=0.1)
+
+
+@pytest.mark.parametrize("steps", [np.arange(47), np.arange(100), np.arange(61) / 4])
+def test_an_even_index_has_a_flat_histogram(data, steps):
+    frame = data.head(3 * len(steps)).assign(t=np.tile(steps, 3))
+    heights = bars(svcm.from_formula("y ~ vc(x, t)", frame).fit().plot().axes[0])[1]
+    assert np.ptp(heights) < 0.03 * heights.max()
+
+
+@pytest.mark.parametrize("terms", ["x", None])
+def test_long_labels_stay_whole_and_inside_the_figure(spline, terms):
+    words = "the CIVILIAN UNEMPLOYMENT RATE, seasonally adjusted, in percentage points"
+    figure = spline.plot(terms, labels={"x": words, "u": f"{words} of the year before"})
+    figure.draw_without_rendering()
+    ax = figure.axes[-1]
+    for label in ax.xaxis.label, ax.yaxis.label:
+        assert words in " ".join(label.get_text().split())
+        assert all(
+            figure.bbox.contains(*c) for c in label.get_window_extent().corners()
+        )
 
 
 def test_parts_can_be_left_out(kernel):
@@ -70,9 +99,8 @@ def test_original_scale_moves_the_curve_and_the_histogram(data):
     assert_close(ax.lines[0].get_xdata(), np.exp(res.curves("x")["at"]))
     counts, _ = np.histogram(frame.income, 40)
     heights = bars(ax)[1]
-    assert_close(
-        (heights / heights.max())[counts > 2], counts[counts > 2] / counts.max()
-    )
+    # A row close to a bin's edge is shared with the next bin.
+    assert np.abs(heights / heights.sum() * 300 - counts).max() < 3
 
 
 def test_other_transforms_need_their_inverse(data):
@@ -128,7 +156,7 @@ def test_dates_get_a_date_axis(data, zone):
     assert ax.lines[0].get_xdata()[0] == pytest.approx(dates.date2num(frame.t[0]))
     assert "2000" in [label.get_text() for label in ax.get_xticklabels()]
     assert res.plot_diagnostics().axes[-1].get_ylabel() == "Autocorrelation"
-    assert res.plot_smoothing("x").axes[0].get_xlabel() == "Bandwidth (days)"
+    assert res.plot_smoothing("x").axes[0].get_xlabel() == "Bandwidth (years)"
 
 
 def test_one_wild_band_end_does_not_set_the_limits():

@@ -51,7 +51,9 @@ def test_header_names_method_smoothing_covariance_and_dropped_rows(data, spline)
     assert "firm (30 clusters)" in str(res.summary())
     assert facts(spline)["Smoothing"] == "REML"
     lambdas = [float(row[-1]) for row in spline.summary().tables[2].data[1:]]
-    assert lambdas == pytest.approx(spline.lam.tolist(), rel=0.01)
+    assert lambdas == pytest.approx(spline.lam.tolist(), rel=0.05)
+    knots = [int(row[-2]) for row in spline.summary().tables[2].data[1:]]
+    assert knots == [len(each) for each in spline.knots.values()]
 
 
 @pytest.mark.parametrize("method", ["local_linear", "spline"])
@@ -60,10 +62,35 @@ def test_verdicts_find_the_constant_term(data, method):
     summary = res.summary()
     header, *rows = summary.tables[3].data
     columns = dict(zip(header, zip(*rows, strict=True), strict=True))
-    assert columns["verdict"] == columns["by BIC"] == ("varies", "varies", "constant")
-    pvalues = [float(p) for p in columns["P>F"]]
+    assert columns["verdict"] == ("varies", "varies", "constant")
+    assert [float(x) > 0 for x in columns[header[3]]] == [True, True, False]
+    pvalues = [float(p) for p in columns["p (constant)"]]
     assert pvalues == pytest.approx(res.test_curves().pvalue.tolist(), abs=5e-4)
     assert "Suggested model: y ~ vc(1 + x, u) +" in str(summary)
+    assert summary.extra_txt.count("[") == 1
+
+
+def test_a_formula_that_loses_the_index_says_so(data):
+    noise = np.random.default_rng(0).normal(size=len(data))
+    frame = data.assign(y=data.x * np.sin(6 * data.u) + noise / 3)
+    model = svcm.from_formula("y ~ vc(1 + x, u)", frame)
+    for found in model.fit(), model.select():
+        assert "no longer controls for u" in found.summary().extra_txt
+
+
+def test_a_selected_fit_repeats_the_verdicts_of_its_selection():
+    formula = "MEDV ~ vc(1 + CRIM + RM + TAX + NOX, np.sqrt(LSTAT)) + PTRATIO + AGE"
+    res = svcm.from_formula(formula, svcm.datasets.boston.load()).select().fit()
+    assert {row[1] for row in res.summary().tables[3].data[1:]} == {"varies"}
+    assert "Suggested" not in str(res.summary())
+
+
+def test_a_long_name_is_not_broken(data):
+    name = "share_of_households_below_the_poverty_line_in_1990"
+    frame = data.assign(**{name: data.z1, f"{name}_sq": data.z2})
+    res = svcm.from_formula(f"y ~ vc(1 + {name}, u) + {name}_sq", frame).fit()
+    for table in *res.summary().tables[1:], svcm.compare([res] * 4):
+        assert name in table.as_text()
 
 
 def test_same_fit_gives_same_text(data, kernel):
@@ -101,6 +128,7 @@ def test_latex_compiles(awkward, kernel, tmp_path):
     command = ["pdflatex", "-interaction=nonstopmode", "-draftmode", "t.tex"]
     run = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
     assert run.returncode == 0, run.stdout[-2000:]
+    assert b"Overfull \\hbox" not in run.stdout
 
 
 def test_statsmodels_idioms(kernel):

@@ -203,22 +203,21 @@ def test_diagnostics_agree_with_select():
     )
     assert_close(found.bic_change, scores[["Intercept", "x", "z1"]] - scores[""])
     assert_close(found.evidence, chosen.terms.evidence)
-    assert found.varying == found.bic_varying == chosen.varying
-    assert (found.formula, found.notes) == (chosen.formula, [])
+    assert found.varies.tolist() == chosen.terms.varies.tolist()
+    assert found.notes == [f"Suggested model: {chosen.formula}"]
 
 
 @pytest.mark.parametrize(
-    ("formula", "options", "note"),
+    ("formula", "options"),
     [
-        (FORMULA, {"bw": 50.0}, "so wide a bandwidth"),
-        (FORMULA, {"method": "spline"}, "analogue"),
-        ("y ~ vc(1 + x, u) + vc(z1, v) + z2", {}, "analogue"),
+        (FORMULA, {"bw": 50.0}),
+        (FORMULA, {"method": "spline"}),
+        ("y ~ vc(1 + x, u) + vc(z1, v) + z2", {}),
     ],
 )
-def test_diagnostics_say_which_bic_they_use(formula, options, note):
+def test_every_fit_has_a_bic_that_finds_the_constant(formula, options):
     found = diagnose(svcm.from_formula(formula, sample()).fit(**options))
-    assert found.bic_varying == found.varying == ["Intercept", "x"]
-    assert note in " ".join(found.notes)
+    assert list(found.bic_change > 0) == list(found.varies) == [True, True, False]
 
 
 def test_diagnostics_say_which_verdict_to_trust():
@@ -231,15 +230,15 @@ def test_diagnostics_say_which_verdict_to_trust():
     found = diagnose(
         model.fit(bw=0.05, cov_type="cluster", cov_kwds={"groups": "firm"})
     )
-    assert (found.bic_varying, found.varying) == (["Intercept"], [])
-    assert "Trust the latter: it allows for clustered dependence" in found.notes[-1]
+    assert (list(found.bic_change > 0), found.varies.any()) == ([True, False], False)
+    assert "constant despite the BIC, which ignores clustered" in found.notes[0]
 
 
 def test_the_summary_names_each_term_whose_test_and_verdict_differ():
     formula = "MEDV ~ vc(1 + CRIM + RM + TAX + NOX + PTRATIO + AGE, np.sqrt(LSTAT))"
     results = svcm.from_formula(formula, svcm.datasets.boston.load()).fit()
-    text = " ".join(results.summary().as_text().split())
-    named = text.split("the verdict differ on ")[1].split(".")[0]
+    notes = results.summary().extra_txt.split("\n")
+    named = " ".join(n.split(":")[0] for n in notes if "despite the p-value" in n)
     rejected = results.test_curves().pvalue.to_numpy() < 0.05
     differ = rejected != diagnose(results).varies
     slopes = ["CRIM", "RM", "TAX", "NOX", "PTRATIO", "AGE"]
@@ -253,7 +252,7 @@ def test_diagnostics_of_the_smallest_fits(n, response):
     model = svcm.from_formula(f"{response} ~ vc(1 + x + z1, u)", sample(n))
     found = diagnose(model.fit(bw=2.0))
     assert np.isfinite([found.evidence, found.bic_change]).all()
-    assert response == "y" or not found.varying
+    assert response == "y" or not found.varies.any()
 
 
 def test_a_model_without_curves_has_no_diagnostics():
