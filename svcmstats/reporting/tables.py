@@ -288,7 +288,7 @@ def _html_table(title: str, lines: Sequence[str]) -> str:
 def _as_typeset(cell: str) -> str:
     """Return text as wide as LaTeX makes a cell: stars hang, and exponents spread."""
     is_number = isinstance(cell, cells.Number)
-    return cell.rstrip("*").replace("e", "x1") if is_number else cell
+    return cell.rstrip("*").replace("e", "x10") if is_number else cell
 
 
 def _latex_cell(text: str, columns: int, side: str) -> str:
