@@ -30,12 +30,26 @@ def card() -> pd.DataFrame:
     return data.astype({"married": "Int64"})
 
 
+def castle() -> pd.DataFrame:
+    data = pd.read_stata(
+        distribution("causaldata").locate_file("causaldata/castle/castle.dta")
+    )
+    first = data.year.where(data.post == 1).groupby(data.sid).transform("min")
+    names = {"sid": "state", "year": "year", "homicide": "homicide"}
+    table = data[[*names]].rename(columns=names).astype({"state": int})
+    return table.assign(unemployment=data.unemployrt, law_year=first.astype("Int64"))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rscript", default="Rscript", help="the Rscript program")
     parser.add_argument("--spdata", help="spData's folder, if R cannot find it")
     options = parser.parse_args()
-    tables = {"boston": boston(options.rscript, options.spdata), "card": card()}
+    tables = {
+        "boston": boston(options.rscript, options.spdata),
+        "card": card(),
+        "castle": castle(),
+    }
     for name, table in tables.items():
         table.to_csv(TARGET / f"{name}.csv", index=False, lineterminator="\n")
 

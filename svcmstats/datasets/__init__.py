@@ -1,6 +1,6 @@
 """Real data sets, each a module with a ``load`` function, and simulation designs."""
 
-from svcmstats.datasets import boston, card, engel, grunfeld, macrodata
+from svcmstats.datasets import boston, card, castle, engel, grunfeld, macrodata
 from svcmstats.datasets.simulation import (
     full_formula,
     simulate,
@@ -11,6 +11,7 @@ from svcmstats.datasets.simulation import (
 __all__ = [
     "boston",
     "card",
+    "castle",
     "engel",
     "full_formula",
     "grunfeld",

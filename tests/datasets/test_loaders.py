@@ -39,3 +39,10 @@ def test_statsmodels_data_are_unchanged(name):
 def test_macrodata_dates():
     quarters = pd.date_range("1959-01-01", "2009-07-01", freq="QS")
     assert datasets.macrodata.load().date.tolist() == quarters.tolist()
+
+
+def test_castle_is_a_balanced_panel_with_staggered_laws():
+    data = datasets.castle.load()
+    assert data.groupby("state").year.agg(list).tolist() == [[*range(2000, 2011)]] * 50
+    laws = data.groupby("state").law_year.first()
+    assert (laws.count(), laws.min(), laws.max()) == (21, 2006, 2010)
