@@ -182,12 +182,14 @@ class Design:
 
     @property
     def penalties(self) -> list[tuple[int, str]]:
-        """The curve and the name of each lambda; a surface has one for each index."""
-        return [
-            (j, curve.label + f"[{self.indices[index].name}]" * curve.is_surface)
-            for j, curve in enumerate(self.curves)
-            for index in curve.indices
-        ]
+        """The curve and name of each lambda: one for each direction or segment."""
+        found = []
+        for j, curve in enumerate(self.curves):
+            parts = [f"[{k + 1}]" for k in range(len(curve.breaks) + 1)]
+            if curve.is_surface:
+                parts = [f"[{self.indices[index].name}]" for index in curve.indices]
+            found += [(j, curve.label + part * (len(parts) > 1)) for part in parts]
+        return found
 
     @property
     def is_endogenous(self) -> list[bool]:

@@ -75,7 +75,7 @@ class SVCMResults(Measures, Coefficients, Predictions, Figures):
 
     @property
     def lam(self) -> pd.Series | None:
-        """Each curve's lambda, and two for a surface; None for local linear fits."""
+        """The lambda of each curve, segment or direction; None for local linear."""
         lam, labels = self._state.lam, [name for _, name in self._design.penalties]
         return None if lam is None else pd.Series(lam, labels, dtype=float, copy=True)
 

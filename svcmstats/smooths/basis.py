@@ -87,10 +87,6 @@ class PanelBasis(ABC):
         """The number of functions."""
         return self.penalties.shape[1]
 
-    def saturation(self, kept: Floats) -> float:
-        """Return the share of it in use, given what a fit keeps of each function."""
-        return float(kept.mean())
-
     def evaluate(self, u: Floats, deriv: int = 0) -> Floats:
         """Return the functions or their slopes at `u`, with shape (n, size)."""
         panel = locate(self.panels.starts, u)

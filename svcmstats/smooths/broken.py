@@ -23,7 +23,7 @@ SAME_KNOT = 1e-12
 
 @dataclass(frozen=True)
 class Broken(Cubic):
-    """A natural cubic spline on each segment, all under one penalty.
+    """A natural cubic spline on each segment, each with its own penalty.
 
     Between a segment's outermost row and its break, the curve is a line.
 
@@ -55,8 +55,11 @@ class Broken(Cubic):
         quartics[:, :2, 0] = quartics[0, 0, 0]
         order = np.argsort(penalty, kind="stable")
         panels = Quartics(np.append(starts, 1.0))
+        members = np.eye(len(parts)).repeat([part.size for part in parts], axis=1)
         return self._constrained(
-            Piecewise(panels, quartics[:, :, order], penalty[None, order], knots)
+            Piecewise(
+                panels, quartics[:, :, order], (members * penalty)[:, order], knots
+            )
         )
 
     def points(self, basis: PanelBasis) -> Floats:

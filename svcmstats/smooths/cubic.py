@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -74,6 +75,14 @@ class Cubic:
 
         sums = rows.total(local_sums)
         return basis.centre(sums / sums[:2].sum())  # the first two functions add to one
+
+    def share_used(self, basis: PanelBasis, edf: float) -> float:
+        """Return the degrees of freedom, as a share of the functions."""
+        return edf / basis.size
+
+    def misses(self, basis: PanelBasis, scores: Callable[[], Floats]) -> bool:
+        """Say no: the first knots are so many that a rough curve fills them."""
+        return False
 
     def coarse_basis(self, panels: int) -> PanelBasis:
         """Return the natural splines on quantile knots."""

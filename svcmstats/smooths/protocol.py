@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, Protocol
 
 import numpy as np
@@ -46,6 +46,12 @@ class Smooth(Hashable, Protocol):
 
     def basis(self, knots: Floats) -> Basis:
         """Return the basis for the penalised fit."""
+
+    def share_used(self, basis: Any, edf: float) -> float:
+        """Return how full a basis is, if a full one calls for more knots; else 0."""
+
+    def misses(self, basis: Any, scores: Callable[[], Floats]) -> bool:
+        """Say whether finer knots would explain the rows' regressor times residual."""
 
     def coarse_basis(self, panels: int) -> Basis:
         """Return about `panels` functions, for pilots and unpenalised fits."""

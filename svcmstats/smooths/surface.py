@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -57,6 +58,34 @@ class Surface:
     def basis(self, knots: Floats) -> TensorBasis:
         """Return the products of the margins, less the roughest corner."""
         return self._constrained(self._products(knots).trimmed())
+
+    def share_used(self, basis: TensorBasis, edf: float) -> float:
+        """Return zero: a smooth surface fills its few functions, and needs no more."""
+        return 0.0
+
+    def misses(self, basis: TensorBasis, scores: Callable[[], Floats]) -> bool:
+        """Make a score test of each finer product, which the basis cannot imitate.
+
+        Among m of them, chance seldom gives a square above 2 log m, the universal
+        threshold of Donoho and Johnstone. Those above it must add up to twice that.
+        """
+        rows, fine = self.rows, self._products(self._knots(RUNGS[-1]))
+
+        def work() -> Floats:
+            own = scores()
+            sums = np.zeros((2, *(margin.size for margin in fine.margins)))
+            for part in row_slices(len(own), len(sums[0]) // 2):
+                pairs = zip(fine.margins, rows.u[self.indices, part], strict=True)
+                first, second = (margin.evaluate(u) for margin, u in pairs)
+                first *= own[part, None]
+                sums += first.T @ second, (first**2).T @ second**2
+            return sums
+
+        totals, variances = rows.total(work)
+        squares = totals**2 / variances.clip(1e-300)
+        squares[tuple(basis.orders)] = squares[0, 0] = 0
+        threshold = 2 * np.log(squares.size)
+        return bool(squares[squares > threshold].sum() > 2 * threshold)
 
     def coarse_basis(self, panels: int) -> TensorBasis:
         """Return all the products on a lattice of about twice `panels` points."""

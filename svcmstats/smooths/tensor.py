@@ -68,11 +68,6 @@ class TensorBasis:
         """Each margin's knots, as `pair_knots` holds them."""
         return pair_knots(*(margin.knots for margin in self.margins))
 
-    def saturation(self, kept: Floats) -> float:
-        """Return the share in use of all its functions, or of the roughest one."""
-        roughest = (self.orders == self.orders.max(axis=1, keepdims=True)).any(axis=0)
-        return float(max(kept.mean(), kept[roughest].max()))
-
     def factors(self, points: Floats) -> list[Floats]:
         """Return each margin's functions at points, with shape (functions, n)."""
         pairs = zip(self.margins, points, strict=True)

@@ -15,7 +15,7 @@ from svcmstats.core.fit import Estimands, Fit
 from svcmstats.core.influence import Influence
 from svcmstats.core.moments import blocks
 from svcmstats.core.rows import Rows
-from svcmstats.smooths import Smooth, smooths_of
+from svcmstats.smooths import Smooth, smooth_of, smooths_of
 from svcmstats.smooths.basis import Quartics
 from svcmstats.smooths.protocol import Basis
 from svcmstats.spline.criteria import Criteria, Solution
@@ -225,7 +225,7 @@ def fit_spline(
         return smooth.basis(np.frombuffer(knots))
 
     def outgrown(fit: SplineFit) -> bool:
-        return bool((_used(fit) > SATURATED)[rungs < tops].any())
+        return bool(((_used(fit) > SATURATED) | missing)[rungs < tops].any())
 
     earlier, log_lambda = None, None
     while True:
@@ -244,12 +244,14 @@ def fit_spline(
             choose_lambdas, smoothing=options.smoothing, fixed=fixed, start=log_lambda
         )
         found = finish(regression.smooth(choose, options.folds))
+        missing = rungs < tops
+        missing[missing] = [_misses(found, c) for c in np.flatnonzero(missing).tolist()]
         if refine:
             found = refine(regression, found, fixed, outgrown)
         if not outgrown(found):
             return found
         used = _used(found)
-        saturated = (used > SATURATED) & (rungs < tops)
+        saturated = ((used > SATURATED) | missing) & (rungs < tops)
         far = (used > FAR_SATURATED) & (rows.nobs > LARGE_SAMPLE)
         rungs = np.minimum(rungs + saturated + far, tops)
         earlier, log_lambda = regression, found.log_lambda
@@ -257,10 +259,17 @@ def fit_spline(
 
 def _used(fit: SplineFit) -> Floats:
     """Return the share of each curve's basis that is in use."""
-    solution, system = fit.solution, fit.system
-    kept = 1 - solution.penalties.sum(axis=0) * solution.inverse.diagonal()
-    pairs = zip(system.bases, system.places, strict=True)
-    return np.array([basis.saturation(kept[place]) for basis, place in pairs])
+    each = zip(smooths_of(fit.rows), fit.system.bases, fit.edf, strict=True)
+    return np.array([smooth.share_used(basis, edf) for smooth, basis, edf in each])
+
+
+def _misses(fit: SplineFit, curve: int) -> bool:
+    """Say whether a fit's residuals show what a curve's basis is too coarse for."""
+    smooth, basis = smooth_of(fit.rows, curve), fit.system.bases[curve]
+    # The residuals of an exact fit are rounding, which has patterns of its own.
+    return smooth.misses(basis, lambda: fit.rows.x[curve] * fit.residuals) and (
+        fit.scale > 1e-20
+    )
 
 
 def finish(found: Smoothed) -> SplineFit:

@@ -194,11 +194,23 @@ class DenseColumns:
             if isinstance(basis, PanelBasis) and not rows.follows_order[curve]
         }
 
+    @cached_property
+    def _factors(self) -> dict[TensorBasis, list[Floats]]:
+        """The surfaces' margins at all rows, which take far less room than products."""
+        rows, pairs = self.rows, zip(self.bases, self.rows.curves, strict=True)
+        axes = {b: curve.axes for b, curve in pairs if isinstance(b, TensorBasis)}
+        if len(rows) * sum(m.size for b in axes for m in b.margins) > 4 * KEPT_CELLS:
+            return {}
+        return {basis: basis.factors(rows.u[own]) for basis, own in axes.items()}
+
     def _make(self, part: slice | Ints) -> Floats:
         rows, start = self.rows, 0
         plain = take_rows(rows.columns[rows.n_curves :], part)
         dense = np.empty((self.count, plain.shape[1]))
-        factors: dict[TensorBasis, list[Floats]] = {}  # surfaces often share a basis
+        factors = {  # surfaces often share a basis
+            basis: [take_rows(each, part) for each in own]
+            for basis, own in self._factors.items()
+        }
         for curve, basis in enumerate(self.bases):
             if rows.follows_order[curve]:
                 continue

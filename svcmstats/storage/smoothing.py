@@ -46,7 +46,7 @@ def describe_smoothing(problem: Problem, options: FitOptions, fit: Fit) -> Recor
     return record | {
         "method": "spline",
         "curves": [
-            {"label": curve.label, "lam": lam if curve.is_surface else lam[0], **own}
+            {"label": curve.label, "lam": lam if len(lam) > 1 else lam[0], **own}
             for curve, lam, own in zip(curves, lams, fit.records, strict=True)
         ],
         "given_knots": options.knots is not None,

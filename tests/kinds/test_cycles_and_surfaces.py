@@ -103,6 +103,14 @@ def test_each_direction_has_its_own_smoothing_and_its_knots_grow():
     assert np.mean((found - np.sin(22 * data.u) - data.v) ** 2) < 0.01
 
 
+@pytest.mark.parametrize(
+    ("truth", "count"), [("sin(18 * (u + v))", 10), ("u * v**2", 6)]
+)
+def test_knots_grow_only_for_what_the_residuals_show(truth, count):
+    result = fit("y ~ vc(x, (u, v))", cross_section(800).eval(f"y = x * {truth} + e"))
+    assert len(result.knots["vc(x, (u, v))"]["u"]) == count
+
+
 def test_a_linear_surface_is_a_plane():
     for truth, plane in (("u - 2 * v", True), ("6 * u * v", False)):
         result = fit("y ~ vc(x, (u, v))", DATA.eval(f"y = x * ({truth}) + 0.5 * e"))

@@ -42,6 +42,12 @@ def test_never_treated_units_stay_however_their_regressor_is_written(result, ter
     assert_allclose(found.predict(DATA[:12]), result.fittedvalues[:12], atol=1e-8)
 
 
+def test_a_flat_segment_does_not_stiffen_a_curved_one():
+    data = cross_section().eval("y = x * sin(20 * u) * (u >= 0.4) + 0.3 * e")
+    lam = svcm.from_formula("y ~ vc(x, u, breaks=[0.4])", data).fit().lam
+    assert lam["vc(x, u)[1]"] > 100 * lam["vc(x, u)[2]"]
+
+
 def test_a_row_that_needs_its_missing_index_is_dropped(result):
     data = DATA.assign(t=DATA.t.mask(DATA.index == 20))
     assert fit(data=data).nobs == len(DATA) - 1
