@@ -290,6 +290,8 @@ def check_absorbed(design: Design, rows: Rows, absorber: Absorber) -> None:
             "does not vary within their levels, so the terms have nothing to explain. "
             "Absorb fewer factors."
         )
+    if not size:  # as for a cyclic curve with a reference
+        return
     totals = np.column_stack([*map(absorber.totals, unpenalised_columns(rows))])
     gram = np.zeros((size, size))
     for part in row_slices(rows.nobs, size):

@@ -236,11 +236,10 @@ def curves_table(state: Fitted) -> Grid:
         header += ["knots", "lambda"]
         for curve, knots in enumerate((state.knots or {}).values()):
             own = lam[[owner == curve for owner, _ in state.design.penalties]]
-            if len(own) == 1:
-                rows[curve] += [number(len(knots), "d"), number(own[0], ".1e")]
-            else:  # a surface
-                counts = "x".join(str(len(each)) for each in knots.values())
-                rows[curve] += [counts, ", ".join(f"{x:.0e}" for x in own)]
+            axes = knots.values() if isinstance(knots, dict) else [knots]  # a surface's
+            spec = ".1e" if len(own) == 1 else ".0e"
+            rows[curve].append("x".join(number(len(each), "d") for each in axes))
+            rows[curve].append(", ".join(number(each, spec) for each in own))
     return Grid(header, rows, "Varying coefficients")
 
 

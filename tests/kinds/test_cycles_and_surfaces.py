@@ -63,6 +63,12 @@ def test_a_trend_and_a_season_may_share_a_variable():
     assert found.estimate == pytest.approx(2, abs=0.15)
 
 
+def test_a_cycle_with_a_reference_needs_no_unpenalised_term():
+    formula = "I(cyclic - z - x) ~ 0 + vc(x, hour, period=24, ref=6)"
+    result = svcm.from_formula(formula, DATA, absorb="firm").fit()
+    assert_allclose(result.curves(at=[0, 12, 30]).estimate, [1, -1, 0], atol=0.15)
+
+
 def test_the_unseen_part_of_a_cycle_is_unknown():
     result = fit("cyclic ~ vc(x, hour, period=24) + z", DATA.query("0.3 < u < 0.7"))
     with pytest.warns(SparseDataWarning, match="NaN at 2 of 3"):
