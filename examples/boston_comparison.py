@@ -57,7 +57,6 @@ print(comparison)
 
 OUTPUT.mkdir(exist_ok=True)
 (OUTPUT / "boston_comparison.tex").write_text(comparison.as_latex(), encoding="utf-8")
-# OLS's intercept leaves out its LSTAT term, so only the slopes are comparable.
 figure = comparison.plot(["np.log(CRIM)", "RM", "TAX", "NOX"], original_scale=True)
 figure.savefig(OUTPUT / "boston_comparison.png", dpi=200)
 print(f"\nThe table and the figure are in {OUTPUT}")

@@ -28,7 +28,7 @@ STRIP = 0.08
 # The characters that fit along the side of a map.
 LABEL = 24
 # The inches that ticks, labels and padding take from a panel's width and height.
-MARGINS = 0.75, 0.6
+MARGINS = 0.75, 0.72
 Size = tuple[float, float]
 
 
@@ -168,7 +168,7 @@ class Canvas:
             place = {"bbox_to_anchor": (0.42, 0.5), "bbox_transform": anchor}
             return self.figure.legend(*entries, loc="center", frameon=False, **place)
         room = 72 * self.figure.bbox.width / self.figure.dpi / _font_size()
-        most = max(int(room / (0.5 * max(map(len, lines)) + 3.5)), 1)
+        most = max(int(room / (0.5 * max(map(len, lines)) + 4)), 1)
         managed = self.figure.figure.get_constrained_layout()
         return self.figure.legend(
             *entries,

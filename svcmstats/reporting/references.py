@@ -131,6 +131,10 @@ class Bins:
             else:
                 count = check_count("bins", self.cuts, 2, MOST_BINS)
                 ranks = np.arange(1, count) * len(values) // count
+                # Tied values stay together, in the bin that holds most of them.
+                after = np.searchsorted(values, values[ranks], side="right")
+                middle = (np.searchsorted(values, values[ranks]) + after) / 2
+                ranks = np.where(ranks > middle, after, ranks).clip(0, len(values) - 1)
             starts = np.unique(np.append(0.0, values[ranks]))
             ends = np.append(np.searchsorted(values, starts), len(values))
             found.append((starts, values[(ends[:-1] + ends[1:] - 1) // 2]))

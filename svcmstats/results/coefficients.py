@@ -46,7 +46,13 @@ class Coefficients:
         return self._state.sandwich.dof
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Return confidence limits for the constants, in columns 0 and 1."""
+        """Return confidence limits for the constants, in columns 0 and 1.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the confidence level.
+        """
         return constants.conf_int(self._state, alpha)
 
     def cov_params(self) -> pd.DataFrame:
@@ -69,11 +75,31 @@ class Coefficients:
         return constants.t_test(self._state, r_matrix)
 
     def wald_test(self, r_matrix: Any, use_f: bool = True, scalar: bool = True) -> Any:
-        """Test restrictions on the constants jointly; see `t_test`."""
+        """Test restrictions on the constants jointly.
+
+        Parameters
+        ----------
+        r_matrix : str, array_like or tuple
+            As in `t_test`.
+        use_f : bool
+            Refer the statistic to the F distribution, and not to the chi-square.
+        scalar : bool
+            Give the statistic as a number, and not as a 1-by-1 array.
+
+        Returns
+        -------
+        statsmodels.stats.contrast.ContrastResults
+        """
         return constants.wald_test(self._state, r_matrix, use_f, scalar)
 
     def f_test(self, r_matrix: Any) -> Any:
-        """Test restrictions on the constants jointly, by an F statistic."""
+        """Test restrictions on the constants jointly, by an F statistic.
+
+        Parameters
+        ----------
+        r_matrix : str, array_like or tuple
+            As in `t_test`.
+        """
         return self.wald_test(r_matrix)
 
     def curves(
@@ -239,8 +265,14 @@ class Coefficients:
     def average_effects(self, terms: Terms = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return the mean of each curve over the sample's index values.
 
-        It leaves out the same rows as `describe_curves`. `terms` may be expressions, as
-        in `curves`, or in constants alone.
+        It leaves out the same rows as `describe_curves`.
+
+        Parameters
+        ----------
+        terms : str or sequence of str, optional
+            Curves or expressions, as in `curves`, or expressions in constants alone.
+        alpha : float
+            One less the confidence level.
 
         Returns
         -------
@@ -253,7 +285,14 @@ class Coefficients:
     def contrast(self, term: str, a: Any, b: Any, alpha: float = 0.05) -> pd.Series:
         """Return how much a curve or an expression changes from index value `a` to `b`.
 
-        For a surface, each of them is a pair of values.
+        Parameters
+        ----------
+        term : str
+            A curve or an expression, as in `curves`.
+        a, b : scalar or pair
+            Values of its index; for a surface, a pair of values each.
+        alpha : float
+            One less the confidence level.
 
         Returns
         -------
@@ -264,6 +303,13 @@ class Coefficients:
 
     def jumps(self, terms: Terms = None, alpha: float = 0.05) -> pd.DataFrame:
         """Return each curve's value at its breaks, less its limit from the left.
+
+        Parameters
+        ----------
+        terms : str or sequence of str, optional
+            Curves or expressions, as in `curves`.
+        alpha : float
+            One less the confidence level.
 
         Returns
         -------

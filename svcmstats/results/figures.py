@@ -118,10 +118,13 @@ class Figures:
         labels : mapping, optional
             Words to show for columns or terms, such as ``{"RM": "rooms"}``.
         legend : bool
+            Draw the legend.
         ax : Axes, array of Axes or Figure, optional
             An Axes for each curve, or an empty figure or subfigure to fill.
         ncols : int, optional
+            The panels in each row.
         figsize : (float, float), optional
+            The width and height in inches.
 
         Returns
         -------
@@ -169,11 +172,19 @@ class Figures:
 
         The panels show them against the fitted values, each index and each regressor
         whose coefficient varies, their size against the fitted values, their normal
-        quantiles, their leverage, and under HAC errors their autocorrelation. The
-        parameters are those of `plot`.
+        quantiles, their leverage, and under HAC errors their autocorrelation.
 
         A family has Pearson residuals, and no normal quantiles. A quantile fit shows
         only whether the right share of rows lies below it, so it has no sizes either.
+
+        Parameters
+        ----------
+        original_scale, labels, legend, ax, ncols, figsize
+            As in `plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
 
         Examples
         --------
@@ -203,7 +214,18 @@ class Figures:
 
         The first panel holds the criterion, and each other one a curve. A spline's
         equivalent bandwidth goes as the fourth root of lambda, so its lambdas are
-        divided and multiplied by 16. The parameters are those of `plot`.
+        divided and multiplied by 16.
+
+        Parameters
+        ----------
+        terms : str or sequence of str, optional
+            The curves to draw. The default is all of them.
+        original_scale, labels, legend, ax, ncols, figsize
+            As in `plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
 
         Examples
         --------
@@ -235,7 +257,18 @@ class Figures:
         ncols: int | None = None,
         figsize: tuple[float, float] | None = None,
     ) -> Figure:
-        """Plot `marginal_effects`; the other parameters are those of `plot`.
+        """Plot `marginal_effects` along the index, a panel for each.
+
+        Parameters
+        ----------
+        variable, at, where, dummy
+            As in `marginal_effects`.
+        band, alpha, distribution, original_scale, labels, legend, ax, ncols, figsize
+            As in `plot`.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
 
         Examples
         --------

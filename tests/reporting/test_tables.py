@@ -80,6 +80,8 @@ def test_latex(text, expected):
         ("np.sqrt(LSTAT)", "sqrt(LSTAT)"),
         ('np.log(Q("my: x"))', "log(my: x)"),
         ("C(g)[T.b]", "g = b"),
+        ("g[b]", "g = b"),
+        ("bs(x)[0]", "bs(x)[0]"),
         ("g[T.a:b]", "g = a:b"),
         ("C(g, Treatment('c'))[T.RM]", "g = RM"),
         ("RM:I(RM2 ** 2)", "rooms \N{MULTIPLICATION SIGN} RM2 ** 2"),
