@@ -1,5 +1,7 @@
 """Plots that check a fit's residuals and its smoothing."""
 
+from functools import partial
+
 import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
@@ -9,6 +11,7 @@ from scipy import special
 from svcmstats._types import Floats, Ints, Terms
 from svcmstats.core.groups import Groups
 from svcmstats.fitting.state import Fitted
+from svcmstats.inference.errors import ErrorModel
 from svcmstats.reporting import canvas, curve_plot
 from svcmstats.reporting.canvas import Canvas
 from svcmstats.reporting.cells import readable
@@ -39,7 +42,7 @@ def plot_diagnostics(state: Fitted, look: Look) -> Figure:
     axes = [look.axis(state, i) for i in range(len(state.design.indices))]
     regressors = _varying_regressors(state)
     page = look.page(2 + has_sizes + is_normal + len(axes) + len(regressors) + has_lags)
-    panels = iter(page.axes)
+    panels, means_in_bins = iter(page.axes), partial(_binned_means, errors)
 
     def scatter(x: Floats, y: Floats, xlabel: str, ylabel: str = _RESIDUAL) -> Axes:
         panel = next(panels)
@@ -61,20 +64,20 @@ def plot_diagnostics(state: Fitted, look: Look) -> Figure:
 
     name = f"Fitted {readable(state.design.response, look.labels)}"
     panel = scatter(fitted[shown], residuals[shown], name)
-    _draw_means(page, panel, *_binned_means(fitted, residuals))
+    _draw_means(page, panel, *means_in_bins(fitted, residuals))
     for axis, u in zip(axes, fit.rows.u, strict=False):
         panel = scatter(axis.place_unit(u[shown]), residuals[shown], "")
-        middles, *means = _binned_means(u, residuals)
+        middles, *means = means_in_bins(u, residuals)
         _draw_means(page, panel, axis.place_unit(middles), *means)
         axis.decorate(panel, axis.place_unit(axis.spread.bulk))
     for regressor, column in regressors.items():
         x = column[fit.rows.order]
         panel = scatter(x[shown], residuals[shown], readable(regressor, look.labels))
-        _draw_means(page, panel, *_binned_means(x, residuals))
+        _draw_means(page, panel, *means_in_bins(x, residuals))
     if has_sizes:
         sizes = np.abs(residuals)
         panel = scatter(fitted[shown], sizes[shown], name, "Size of residual")
-        _draw_means(page, panel, *_binned_means(fitted, sizes))
+        _draw_means(page, panel, *means_in_bins(fitted, sizes))
     if is_normal:
         ordered = np.sort(residuals)
         ranks = _sample(ordered, -ordered)
@@ -149,15 +152,27 @@ def _sample(*sizes: Floats) -> Ints:
     return np.concatenate([even, *extreme])
 
 
-def _binned_means(x: Floats, y: Floats) -> tuple[Floats, Floats, Floats]:
-    """Return, in bins of about equal counts, the median x and y's mean and error."""
+def _binned_means(
+    errors: ErrorModel, x: Floats, y: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """Return, in bins of about equal counts, the median x and y's mean and error.
+
+    The error is the largest of those for independent rows and for each clustering.
+    """
     bins = int(np.clip(np.sqrt(len(x)) / 2, 3, 20))
     ordered = np.sort(x)
     cuts = np.unique(ordered[np.arange(bins) * len(x) // bins])
     codes = np.searchsorted(cuts, x, side="right") - 1
     counts = np.bincount(codes)
     means = np.bincount(codes, y) / counts
-    variances = np.bincount(codes, (y - means[codes]) ** 2) / (counts - 1).clip(1)
+    left = y - means[codes]
+    squares = np.bincount(codes, left**2)
+    for groups in errors.groups:
+        blocks = groups.codes.astype(np.int64) // (2 * (errors.maxlags or 0) + 1)
+        cells, cell_of = np.unique(blocks * len(cuts) + codes, return_inverse=True)
+        totals = np.bincount(cell_of, left)
+        squares = np.maximum(squares, np.bincount(cells % len(cuts), totals**2))
+    variances = squares / (counts - 1).clip(1)
     medians = ordered[counts.cumsum() - (counts + 1) // 2]
     return medians, means, np.sqrt(variances / counts)
 

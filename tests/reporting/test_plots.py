@@ -258,3 +258,13 @@ def test_smoothing_plot_says_when_half_cannot_be_fitted(data):
         bw=1.8, kernel="epanechnikov"
     )
     assert "Half the bandwidth: cannot be fitted" in legend(res.plot_smoothing())
+
+
+def test_the_residuals_bars_allow_for_clusters(data):
+    rows = data.head(36).assign(id=range(36))
+    model = svcm.from_formula("y ~ x", rows.loc[rows.index.repeat(9)])
+    widths = []
+    for res in model.fit(), model.fit(cluster="id"):
+        (bars,) = res.plot_diagnostics().axes[0].containers[0][2]
+        widths.append(np.ptp(np.array(bars.get_segments())[:, :, 1], axis=1))
+    assert_close(widths[1], 3 * widths[0])  # each row stands nine times
