@@ -264,7 +264,7 @@ def test_the_residuals_bars_allow_for_clusters(data):
     rows = data.head(36).assign(id=range(36))
     model = svcm.from_formula("y ~ x", rows.loc[rows.index.repeat(9)])
     widths = []
-    for res in model.fit(), model.fit(cluster="id"):
+    for res in model.fit(cov_type="HC3"), model.fit(cluster="id"):
         (bars,) = res.plot_diagnostics().axes[0].containers[0][2]
         widths.append(np.ptp(np.array(bars.get_segments())[:, :, 1], axis=1))
     assert_close(widths[1], 3 * widths[0])  # each row stands nine times
