@@ -19,6 +19,7 @@ html_title = "svcmstats"
 autodoc_member_order = "bysource"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
+plot_include_source = True  # which also makes the studies' code doctests
 plot_formats = [("png", 130)]
 plot_html_show_formats = plot_html_show_source_link = False
 

@@ -58,7 +58,12 @@ class Linear:
         weights = getattr(model, "weights", None)
         by_row = weights if type(model).__name__ == "WLS" else None
         means, labels = np.average(exog, 0, by_row), model.data.row_labels
-        return cls(names, params, exog.T, means, labels, fit.t_test, fit.f_test)
+        tested = len(getattr(fit, "fe_params", params))  # a mixed model's fixed part
+
+        def t_test(weights: Floats) -> Any:
+            return fit.t_test(weights[:, :tested])
+
+        return cls(names, params, exog.T, means, labels, t_test, fit.f_test)
 
 
 @dataclass(frozen=True)
@@ -108,7 +113,10 @@ class Interaction:
                 weights[position] = np.mean(self._multiplier(position))
         if np.isnan(weights).any():
             return [np.nan] * 4
-        mean = fit.t_test(weights[None])
+        try:
+            mean = fit.t_test(weights[None])
+        except ValueError:  # statsmodels could not invert the fit's Hessian
+            return [float(weights @ fit.params), np.nan, np.nan, np.nan]
         joint = fit.f_test(np.eye(len(weights))[list(self.others)])
         found = mean.effect, mean.sd, mean.pvalue, joint.pvalue
         return [float(np.squeeze(each)) for each in found]

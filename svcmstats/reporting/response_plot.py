@@ -10,7 +10,7 @@ from svcmstats._types import Terms
 from svcmstats.core.progress import counted, working
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.state import Fitted
-from svcmstats.reporting.cells import readable
+from svcmstats.reporting.cells import readable, split_factors
 from svcmstats.reporting.curve_plot import (
     Kinds,
     Look,
@@ -21,6 +21,7 @@ from svcmstats.reporting.curve_plot import (
     read_band,
     view,
 )
+from svcmstats.selection.diagnostics import controls_for_index
 from svcmstats.tidy import marginal
 
 
@@ -65,15 +66,22 @@ def plot_response(
         panel = Panel(state, label, look)
         if not panel.asked.is_curve:
             raise OptionError(f"scale='response' takes curves, and not {label}.")
-        if panel.curve.term == "Intercept":
+        problem, curve = panel.wide.problem, panel.curve
+        same = np.array([each.term == curve.term for each in problem.design.curves])
+        if controls_for_index(problem, same):
             found.append(_mean_response(panel, at, kinds, alpha))
+        elif len(split_factors(curve.term)) > 1:
+            raise OptionError(
+                f"{label} is an interaction, which has no effect of its own on the "
+                "response. Use plot_marginal_effects(variable, where=...)."
+            )
         else:
             found += _effects(state, look, label, at, None, kinds, alpha, True)
     return _draw_traced(found, look, kinds, alpha, at is None)
 
 
 def _mean_response(panel: Panel, at: Any, kinds: Kinds, alpha: float) -> Traced:
-    """Trace the mean response along an index, with each regressor at its mean."""
+    """Trace the mean response of all rows or a group, at the regressors' means."""
     wide, look = panel.wide, panel.look
     design, means = wide.design, wide.fit.rows.levels.means
     if len(design.indices) > 1:
@@ -81,6 +89,14 @@ def _mean_response(panel: Panel, at: Any, kinds: Kinds, alpha: float) -> Traced:
             "With several indices, an intercept has no one mean response. Name the "
             "slopes to plot, or use predict()."
         )
+    title, own = readable(design.response, look.labels), panel.curve
+    if own.term != "Intercept":
+        title, means = (
+            f"{title} if {readable(own.regressor, look.labels)}",
+            means.copy(),
+        )
+        for j, curve in enumerate(design.curves):
+            means[j] = curve == own if curve.term == own.term else means[j]
     parts = zip(means.tolist(), design.labels, strict=False)
     level = float(
         np.average(wide.offset, weights=design.weights) if np.ndim(wide.offset) else 0
@@ -96,8 +112,7 @@ def _mean_response(panel: Panel, at: Any, kinds: Kinds, alpha: float) -> Traced:
         )
         lower, upper = np.sort(ends, axis=0)
         tables.append(table.assign(estimate=estimate, lower=lower, upper=upper))
-    name = readable(design.response, look.labels)
-    return Traced(f"Mean of {name}, at average regressors", panel, tables)
+    return Traced(f"Mean of {title}, at average regressors", panel, tables)
 
 
 def _effects(

@@ -126,3 +126,11 @@ def test_an_overlay_needs_one_index(data):
     res = svcm.from_formula("y ~ vc(1 + x, u) + vc(z1, v)", data).fit()
     with pytest.raises(OptionError, match="along u and v"):
         res.plot(overlay=True)
+
+
+def test_each_group_has_its_mean_response(frame):
+    res = svcm.from_formula("high ~ vc(0 + C(d), u) + z1", frame, family="logit").fit()
+    for d, ax in enumerate(res.plot(scale="response").axes):
+        at, mean = ax.lines[0].get_data()
+        rows = pd.DataFrame({"u": at, "d": d, "z1": frame.z1.mean()})
+        assert_close(mean, res.predict(rows))
