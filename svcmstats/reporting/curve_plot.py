@@ -177,13 +177,16 @@ class Marks(NamedTuple):
         heights = [*view(self.tables[0], banded)]
         if self.panel.asked.denominator is None:  # A ratio's may lie far off.
             heights += [self.level, *([] if self.line is None else self.line.estimate)]
-        if self.bins is not None:
-            heights += (
-                self.bins[["estimate", "lower", "upper"]].to_numpy().ravel().tolist()
-            )
+        if self.bins is not None:  # One wild limit must not flatten the curve.
+            low, high = heights[:2]
+            ends = self.bins[["lower", "upper"]].to_numpy().ravel()
+            near = np.abs(ends - (low + high) / 2) < 1.5 * (high - low)
+            heights += [*self.bins.estimate, *ends[near]]
         return [height for height in heights if np.isfinite(height)]
 
-    def draw_references(self, page: Canvas, ax: Axes, alpha: float, shade: Any) -> None:
+    def draw_references(
+        self, page: Canvas, ax: Axes, alpha: float, heights: Sequence[float], shade: Any
+    ) -> None:
         """Draw the simpler fits; in an overlay, they take their curve's `shade`."""
         ink = shade or canvas.ink()
         if np.isfinite(self.level):
@@ -193,7 +196,7 @@ class Marks(NamedTuple):
             (line,) = ax.plot(self.line.x, self.line.estimate, ":", color=ink, lw=1.4)
             page.note("Linear interaction", line)
         if (bins := self.bins) is not None:
-            low, high = ax.get_ylim()
+            low, high = min(heights), max(heights)
             ends = bins[["lower", "upper"]].clip(2 * low - high, 2 * high - low)
             arms = ends.sub(bins.estimate, axis=0).abs().to_numpy().T
             x = self.panel.axis.place(bins["at"])
@@ -265,7 +268,7 @@ def plot(
         panel, tables, heights = marks.panel, marks.tables, marks.heights(bool(kinds))
         discrete = panel.axis.discrete and points
         draw_estimate(page, ax, tables, kinds, alpha, discrete, heights)
-        marks.draw_references(page, ax, alpha, None)
+        marks.draw_references(page, ax, alpha, heights, None)
         panel.finish(page, ax, tables[0].x, heights, panel.title(deriv))
     return page.finish(look.legend)
 
@@ -304,7 +307,7 @@ def _draw_overlay(
         if kinds:
             area = draw_band(ax, table, heights, points, style=style)
     for style, marks in enumerate(found):
-        marks.draw_references(page, ax, alpha, colour(style))
+        marks.draw_references(page, ax, alpha, heights, colour(style))
     if kinds:
         page.note(f"{100 * (1 - alpha):g}% {kinds[0]}", area)
     title = "Slope of the coefficient" if deriv else "Coefficient"

@@ -237,9 +237,11 @@ def curves_table(state: Fitted) -> Grid:
         for curve, knots in enumerate((state.knots or {}).values()):
             own = lam[[owner == curve for owner, _ in state.design.penalties]]
             axes = knots.values() if isinstance(knots, dict) else [knots]  # a surface's
-            spec = ".1e" if len(own) == 1 else ".0e"
-            rows[curve].append("x".join(number(len(each), "d") for each in axes))
-            rows[curve].append(", ".join(number(each, spec) for each in own))
+            counts = [number(len(each), "d") for each in axes]
+            lams = [number(each, ".1e" if len(own) == 1 else ".0e") for each in own]
+            # A lone number stays a `Number`, for LaTeX and CSV.
+            rows[curve].append("x".join(counts) if counts[1:] else counts[0])
+            rows[curve].append(", ".join(lams) if lams[1:] else lams[0])
     return Grid(header, rows, "Varying coefficients")
 
 

@@ -93,7 +93,9 @@ class Grid:
     def as_latex_tabular(self, center: bool = False) -> str:
         """Return a ``tabular`` that needs only the booktabs package."""
         data = [[_as_typeset(cell) for cell in row] for row in self.data]
-        widths = _squeeze(data, LATEX_WIDTHS["small"])
+        widths = _squeeze(data, LATEX_WIDTHS["scriptsize"])
+        if max(widths) > LONGEST_WORD:  # Long text wraps sooner than it shrinks.
+            widths = _squeeze(data, LATEX_WIDTHS["small"])
         sizes = [size for size, room in LATEX_WIDTHS.items() if _total(widths) <= room]
         if not sizes:
             return "\n\n".join(part.as_latex_tabular(center) for part in self._halves())
@@ -102,8 +104,10 @@ class Grid:
             if position == 1 or position - 1 in self.rules:
                 lines.append(r"\midrule")
             lines.append(" & ".join(map(_latex_cell, row, widths, sides)) + r" \\")
-        tight = _total(widths) > LATEX_WIDTHS["small"] - 12
-        size = f"\\{sizes[0]}" + r"\setlength{\tabcolsep}{0.5em}" * tight
+        # Spare room goes between the columns, where the stars hang.
+        spare = (LATEX_WIDTHS[sizes[0]] - _total(widths)) / len(widths)
+        gap = min(0.5 + 0.2 * int(spare), 0.9)
+        size = rf"\{sizes[0]}\setlength{{\tabcolsep}}{{{gap:.1f}em}}"
         return _latex_table(self.title, sides, lines, center, size)
 
     def as_csv(self) -> str:
