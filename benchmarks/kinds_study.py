@@ -1,6 +1,6 @@
 """Event studies beside dummies, and cyclic curves and surfaces beside mgcv.
 
-    python benchmarks/kinds_study.py [--samples 200] [--jobs 2] [--only surface]
+    python benchmarks/kinds_study.py [--samples 120] [--jobs 2] [--only surface]
 
 Writes results/kinds.csv. `error` is the mean squared error at the rows' own indices,
 and `ratio` is that over the peer's on the same samples, for the worse of a model's
@@ -143,4 +143,4 @@ if __name__ == "__main__":
     names |= {kind: truths for kind, (truths, *_) in KINDS.items()}
     names |= {"cyclic selection": ["wave"], "surface selection": SURFACES}
     cells = [{"study": s, "truth": t} for s, truths in names.items() for t in truths]
-    run(__doc__, "kinds", cells, work, 200)
+    run(__doc__, "kinds", cells, work, 120)

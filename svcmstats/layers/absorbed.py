@@ -28,6 +28,10 @@ from svcmstats.spline.system import System
 
 # Past this many operations, the regressors' small part of the leverage is apportioned.
 LEVERAGE_BUDGET = 2e9
+NEVER_TREATED = (
+    " An event study needs units that are never treated, and a regressor that is zero "
+    "in them, as in vc(treated, event_time, ref=-1)."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -318,6 +322,6 @@ def check_absorbed(design: Design, rows: Rows, absorber: Absorber) -> None:
             f"{' and '.join(names)}: it does not vary enough within their levels (a "
             "curve needs both its regressor, and that times its index, to do so). "
             f"Remove {'it' if one else 'one of them'}, or absorb fewer factors."
-            + " In an event study, add units that are never treated."
+            + NEVER_TREATED
             * event_study
         )

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 
 import svcmstats as svcm
 from svcmstats.exceptions import DataError, IdentificationError, OptionError
+from svcmstats.partitioned.tabled import round_index
 from tests.kinds.samples import EVENT, cross_section, panel
 
 DATA = panel()
@@ -120,6 +121,21 @@ def test_each_cohort_has_its_curve_even_with_one_period_on_a_side():
     assert found.nobs == len(data)
     assert_allclose(found.curves(at=[0]).estimate, [2, 1, 1], atol=0.45)
     assert np.isnan(found.curves("vc(C(cohort)[T.8], t)", at=[3]).estimate[0])
+
+
+def test_a_cohort_is_unknown_up_to_an_end_that_holds_few_rows():
+    data = svcm.datasets.castle.load().eval("t = year - law_year")
+    data["cohort"] = data.law_year.fillna(0).astype(int)
+    formula = "np.log(homicide) ~ vc(C(cohort), t, ref=-1, breaks=[0])"
+    found = svcm.from_formula(formula, data, absorb="state + year").fit()
+    first = found.curves(found.edf.index[0], at=[-10, -8, -6], band=None)
+    assert first.estimate.isna().tolist() == [True, True, False]
+
+
+def test_partitions_round_no_row_across_a_break():
+    u = 0.3 + np.linspace(-1e-6, 1e-6, 9)
+    assert len(np.unique(round_index(u, 0.9))) == 1
+    assert ((round_index(u, 0.9, [0.3]) >= 0.3) == (u >= 0.3)).all()
 
 
 def test_a_reference_leaves_the_level_to_a_constant():
