@@ -330,3 +330,40 @@ def test_reml_leaves_the_errors_some_freedom():
         pd.DataFrame({"y": np.sin(u / 2), "u": u}), "y ~ vc(1, u)", cov_type="HC3"
     )
     assert res.df_resid > 3
+
+
+def test_a_band_in_a_sparse_tail_has_few_degrees_of_freedom():
+    data = clustered([1] * 300, size=2)
+    data["u"] = np.exp(2 * data.u**4)
+    band = fit(data, lam=1e-6).curves("x", data.u.quantile([0.3, 1]))
+    dense, sparse = (band.upper - band.estimate) / band.se
+    assert 1.9 < dense < 2.1 < sparse
+
+
+def test_tests_take_the_unbiased_form_of_the_sandwich():
+    data = clustered([1] * 60)
+    found = (fit(data, cov_type=each).test_curves() for each in ("HC3", "HC2"))
+    assert_close(*found)
+
+
+def test_the_bootstrap_scale_allows_for_what_the_null_model_fits():
+    """Regressors that are constant within clusters take half of their freedom."""
+    rng, pvalues = np.random.default_rng(0), []
+    for seed in range(40):
+        data = clustered([4] * 24, seed, size=0, follows=True)
+        data[[*"abcdefhijk"]] = rng.normal(size=(24, 10))[data.g]
+        res = fit(data, "y ~ vc(1, u) + a+b+c+d+e+f+h+i+j+k", cluster="g", lam=1)
+        pvalues.append(
+            res.test_curves(method="bootstrap", replicates=99).pvalue.iloc[0]
+        )
+    assert np.mean(pvalues) == pytest.approx(0.5, abs=0.09)
+
+
+def test_the_band_of_a_line_has_room_for_a_slight_bend():
+    data = clustered([1] * 400, size=0)
+    searched, line = fit(data), fit(data, lam=1e12)
+    assert searched.edf.iloc[1] < 2.05
+    found, narrow = (
+        r.curves("x", [0.5]).eval("upper - lower") for r in (searched, line)
+    )
+    assert (found > 1.2 * narrow).all()
