@@ -34,10 +34,10 @@ def short(values):
     )
 
 
-def study(prefix):
-    """Return the mean over the curves, by cell and method."""
+def study(prefix, over_curves="min"):
+    """Return the worst curve's figure, or the curves' mean, by cell and method."""
     table = read("inference")
-    table["value"] = table.filter(regex=f"^{prefix}").mean(axis=1)
+    table["value"] = table.filter(regex=f"^{prefix}").agg(over_curves, axis=1)
     order = pd.MultiIndex.from_frame(table[CELL].drop_duplicates())
     return table.pivot(index=CELL, columns="method", values="value").loc[order]
 
@@ -49,31 +49,68 @@ def by_cell(columns):
 
 def coverage():
     curves, constants = study("pointwise"), study("constants")
-    names = {"local_linear": "LL", "spline": "Spline", "mgcv": "mgcv"}
-    columns = {f"Curves: {name}": curves[key] for key, name in names.items()}
-    return by_cell(columns | {f"Const.: {v}": constants[k] for k, v in names.items()})
+    names = {"spline": "Spline", "local_linear": "LL", "mgcv": "mgcv"}
+    columns = {name: curves[key] for key, name in names.items()}
+    lesser = constants[["spline", "local_linear"]].min(axis=1)
+    return by_cell(columns | {"mgcv, told": curves["mgcv, told"], "Constants": lesser})
 
 
 def bands():
-    whole, width = study("simultaneous"), study("width")
+    whole, width = study("simultaneous"), study("width", "mean")
+    peer = width["mgcv, told"].fillna(width.mgcv)
     return by_cell(
         {
-            "Whole: LL": whole.local_linear,
             "Whole: Spline": whole.spline,
-            "Width: LL": width.local_linear / width.mgcv,
-            "Width: Spline": width.spline / width.mgcv,
+            "Whole: LL": whole.local_linear,
+            "Width: Spline": width.spline / peer,
+            "Width: LL": width.local_linear / peer,
         }
     )
 
 
 def tests():
-    return by_cell(
+    table = read("dependence").dropna(subset="wald_intercept")
+    names = {
+        f"{test}_{curve}": f"{short}: {curve}"
+        for test, short in (("wald", "Wald"), ("bootstrap", "Boot."))
+        for curve in ("intercept", "slope")
+    }
+    names["constant"] = "t: z"
+    columns = {name: fixed(table[key], 3) for key, name in names.items()}
+    return pd.DataFrame({"Design": table.design} | columns)
+
+
+def efficiency():
+    table = read("efficiency")
+    told = table[table.estimator == "mgcv, told"].set_index("errors").error
+    return pd.DataFrame(
         {
-            f"{method.capitalize()} {what}": study(f"{what}_{method}").spline
-            for method in ("wald", "bootstrap")
-            for what in ("size", "power")
+            "Errors": table.errors.mask(table.errors.duplicated(), ".."),
+            "Estimator": table.estimator,
+            "Squared error": fixed(table.error, 4),
+            "Relative": fixed(table.error / table.errors.map(told)),
+            "Coverage": fixed(table.coverage),
+            "Width": fixed(table.width),
         }
     )
+
+
+def selection(paper_cells):
+    table = read("selection")
+    table = table[table.c.notna() == paper_cells]
+    keys = ["design", "c" if paper_cells else "errors"]
+    rule = table.criterion.map({"robust": "n = ", "bic": "BIC, "})
+    table = table.assign(column=rule + table.n.map("{:,}".format))
+    order = table.sort_values(
+        ["criterion", "n"], ascending=[False, True]
+    ).column.unique()
+    shares = table.pivot_table("correct", keys, "column", sort=False)[order]
+    shown = shares.apply(fixed).reset_index().rename(columns=str.capitalize)
+    shown.columns = [*shown.columns[:2], *order]
+    if paper_cells:
+        strength = shown.pop("C").map(", c = {:g}".format)
+        shown["Design"] += strength.where(shown.Design == "A", "")
+    return shown
 
 
 def accuracy():
@@ -240,6 +277,7 @@ TABLES = {
         coverage,
         bands,
         tests,
+        efficiency,
         accuracy,
         peers,
         calls,
@@ -255,6 +293,8 @@ TABLES = {
     )
 }
 TABLES |= {f"speed {nobs}": partial(speed, nobs) for nobs in (200, 10**4, 10**6)}
+TABLES["selection paper"] = partial(selection, True)
+TABLES["selection others"] = partial(selection, False)
 for rule in ("bic", "bic_star", "simplified_cv", "modified_cv", "shrinkage"):
     TABLES[f"paper {rule}"] = partial(paper, rule)
 

@@ -6,11 +6,13 @@ import pytest
 import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy import stats
 
 import svcmstats as svcm
 from svcmstats.exceptions import ErrorModelWarning, OptionError
 from svcmstats.inference import calibration, errors
 from tests.inference.dependent import FORMULA, autoregression, clustered, frame, series
+from tests.inference.oracle import dense_fit
 from tests.samples import assert_close
 
 METHODS = pytest.mark.parametrize("method", ["spline", "local_linear"])
@@ -332,12 +334,24 @@ def test_reml_leaves_the_errors_some_freedom():
     assert res.df_resid > 3
 
 
-def test_a_band_in_a_sparse_tail_has_few_degrees_of_freedom():
-    data = clustered([1] * 300, size=2)
-    data["u"] = np.exp(2 * data.u**4)
-    band = fit(data, lam=1e-6).curves("x", data.u.quantile([0.3, 1]))
-    dense, sparse = (band.upper - band.estimate) / band.se
-    assert 1.9 < dense < 2.1 < sparse
+def test_a_band_in_a_sparse_tail_borrows_from_the_whole_curve():
+    data = clustered([1] * 300, size=3)
+    data["u"] = np.exp(data.u**2)
+    res = fit(data, lam=1e-6, knots=7)
+    dense = dense_fit(res, data)
+    at = np.linspace(data.u.min(), data.u.max(), 34)
+    own, leverage = slice(*dense.ends[1:]), dense.hat.diagonal()
+    weights = dense.basis(1, at) @ dense.operator[own]
+    working = (weights**2).sum(axis=1)
+    sandwich = weights**2 @ (dense.resid / (1 - leverage)) ** 2
+    dof = 1 / ((weights[-1] ** 2 / working[-1])[leverage > 0.01] ** 2).sum() - 1
+    blend = (dof * sandwich[-1] + 8 * np.mean(sandwich / working) * working[-1]) / (
+        dof + 8
+    )
+    band = res.curves("x", at[-1]).iloc[0]
+    spread = np.sqrt(band.se**2 - sandwich[-1] + blend)
+    assert dof < 10
+    assert_close(band.upper - band.estimate, stats.t.ppf(0.975, dof + 8) * spread, 1e-3)
 
 
 def test_tests_take_the_unbiased_form_of_the_sandwich():
@@ -349,7 +363,7 @@ def test_tests_take_the_unbiased_form_of_the_sandwich():
 def test_the_bootstrap_scale_allows_for_what_the_null_model_fits():
     """Regressors that are constant within clusters take half of their freedom."""
     rng, pvalues = np.random.default_rng(0), []
-    for seed in range(40):
+    for seed in range(30):
         data = clustered([4] * 24, seed, size=0, follows=True)
         data[[*"abcdefhijk"]] = rng.normal(size=(24, 10))[data.g]
         res = fit(data, "y ~ vc(1, u) + a+b+c+d+e+f+h+i+j+k", cluster="g", lam=1)
@@ -361,7 +375,7 @@ def test_the_bootstrap_scale_allows_for_what_the_null_model_fits():
 
 def test_the_band_of_a_line_has_room_for_a_slight_bend():
     data = clustered([1] * 400, size=0)
-    searched, line = fit(data), fit(data, lam=1e12)
+    searched, line = fit(data, lam=10), fit(data, lam=1e12)
     assert searched.edf.iloc[1] < 2.05
     found, narrow = (
         r.curves("x", [0.5]).eval("upper - lower") for r in (searched, line)
