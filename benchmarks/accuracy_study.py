@@ -20,8 +20,8 @@ from svcmstats import datasets
 
 GRID = np.linspace(0.05, 0.95, 46)
 FITS = {
-    "spline": {"method": "spline"},
-    "spline, REML": {"method": "spline", "smoothing": "reml"},
+    "spline": {"method": "spline", "smoothing": "gcv"},
+    "spline, REML": {"method": "spline"},
     "local linear": {"method": "local_linear"},
 }
 OWN_DESIGNS = {

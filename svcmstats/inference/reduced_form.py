@@ -27,6 +27,9 @@ from svcmstats.layers.instruments import (
 from svcmstats.spline.engine import finish
 from svcmstats.spline.search import choose_lambdas
 
+# Below this share of the response's variance, the errors count as none.
+EXACT_FIT = 1e-8
+
 
 class _Posterior(Sandwich):
     """A sandwich that always allows for the penalty's bias."""
@@ -87,7 +90,11 @@ def _under_null(
         smoothed = finish(regression.smooth(choose)).flexible
         prior[others] = smoothed.solution.penalties[others]
     stage = _reduced_form(
-        regression, gradients / lengths[:, None], values / lengths, prior.sum(axis=0)
+        regression,
+        gradients / lengths[:, None],
+        values / lengths,
+        prior.sum(axis=0),
+        exact=fit.scale < EXACT_FIT,
     )
     held = 0 * fit.log_lambda, fit.search
     reduced = finish(
@@ -104,7 +111,11 @@ def _under_null(
 
 
 def _reduced_form(
-    regression: InstrumentedRegression, gradients: Floats, values: Floats, prior: Floats
+    regression: InstrumentedRegression,
+    gradients: Floats,
+    values: Floats,
+    prior: Floats,
+    exact: bool,
 ) -> Floats:
     """Return the map to the test's regressors and response.
 
@@ -129,7 +140,9 @@ def _reduced_form(
     residuals = left @ net
     slopes = residuals @ gram @ left / max(residuals @ gram @ residuals, 1e-30)
     regressors = (projection @ observed)[:, :-1]
-    regressors -= np.outer(explained @ net, slopes[:-1] * regression.needy)
+    # Without errors nothing is owed, and this would remove the departure itself.
+    if not exact:
+        regressors -= np.outer(explained @ net, slopes[:-1] * regression.needy)
     # Where a varying first stage vanishes, the projections are noise that goes with
     # the errors nearby. H is their expectation, and has no such noise.
     expected = shapes & regression.varies & gradients.any(axis=0)

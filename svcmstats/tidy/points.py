@@ -48,6 +48,11 @@ def read_points(state: Fitted, curves: list[int], at: Any) -> list[Points]:
         given = [at.get(i.name) if isinstance(at, Mapping) else at for i in along]
         if all(each is None for each in given):
             unit = np.atleast_2d(default_grid(state.fit, curve))
+            own = design.curves[curve]
+            if along[0].frequency and not (own.is_surface or own.cyclic or own.breaks):
+                unit = _nearest(state.fit.rows.spreads[own.index].distinct, unit[0])[
+                    None
+                ]
         else:
             given = _on_surface(state, curve, at) if len(along) > 1 else given
             unit = np.array([i.to_unit(v) for i, v in zip(along, given, strict=True)])
@@ -73,6 +78,11 @@ def column_names(along: list[Index]) -> list[str]:
     if len(along) == 1:
         return ["at"]
     return [index.name + "_" * (index.name in _RESERVED) for index in along]
+
+
+def _nearest(values: Floats, grid: Floats) -> Floats:
+    """Return the sorted `values` that lie nearest to a grid, such as whole quarters."""
+    return values[np.unique(np.searchsorted((values[1:] + values[:-1]) / 2, grid))]
 
 
 def _as_shown(index: Index, given: Any, unit: Floats) -> Any:

@@ -120,7 +120,15 @@ class Prediction:
         self.predicted_mean, self.se_mean = targets.series(mean), targets.series(se)
 
     def conf_int(self, obs: bool = False, alpha: float = 0.05) -> Floats:
-        """Return intervals for the mean or, with `obs`, for a new observation."""
+        """Return intervals for the mean or for a new observation.
+
+        Parameters
+        ----------
+        obs : bool
+            Whether the interval is for a new observation.
+        alpha : float
+            One less the confidence level.
+        """
         check_alpha(alpha)
         if obs and self._noise is None:
             raise OptionError(
@@ -141,6 +149,11 @@ class Prediction:
 
         Least squares adds an interval for a new observation, which takes its error to
         be normal, with the variance that its weight and the working model give it.
+
+        Parameters
+        ----------
+        alpha : float
+            One less the confidence level.
         """
         names = ["mean", "mean_se", "mean_ci_lower", "mean_ci_upper"]
         parts = [self.predicted_mean, self.se_mean, self.conf_int(False, alpha)]

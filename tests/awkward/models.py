@@ -95,7 +95,8 @@ class Reading:
         if flip:
             ours = ours.reshape(-1, 100, 4)[:, ::-1].reshape(-1, 4)
         theirs = clean.curves[["estimate", "se", "lower", "upper"]].to_numpy()
-        assert np.abs((ours - theirs) / theirs[:, 1:2]).max() < tolerance
+        # Anderson-Rubin limits may be infinite, and must then be so in both.
+        assert np.isclose(ours, theirs, 0, tolerance * theirs[:, 1:2]).all()
         pairs = [
             (np.abs(self.results.tvalues), np.abs(clean.results.tvalues)),
             (self.tests, clean.tests),

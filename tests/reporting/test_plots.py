@@ -268,3 +268,10 @@ def test_the_residuals_bars_allow_for_clusters(data):
         (bars,) = res.plot_diagnostics().axes[0].containers[0][2]
         widths.append(np.ptp(np.array(bars.get_segments())[:, :, 1], axis=1))
     assert_close(widths[1], 3 * widths[0])  # each row stands nine times
+
+
+def test_quarterly_data_give_positions_in_quarters():
+    macro = svcm.datasets.macrodata.load()
+    at = svcm.from_formula("infl ~ vc(1, date)", macro).fit().curves()["at"]
+    assert len(at) == 100
+    assert at.isin(macro.date).all()
