@@ -172,6 +172,16 @@ def test_pooling_many_clusters_changes_little(monkeypatch):
     assert_close(*(r.average_effects("x").se for r in (pooled, exact)), 2e-3)
 
 
+def test_pooling_costs_no_degrees_of_freedom(monkeypatch):
+    data = clustered([3] * 200)
+    found = []
+    for pools in (8, 200):
+        monkeypatch.setattr(calibration, "MOST_POOLS", pools)
+        found.append(fit(data, cluster="g", lam=1e-3).df_params)
+    assert found[0].min() > 30  # eight clusters would have seven
+    assert_close(*found, 0.5)
+
+
 def test_effects_across_clusters_cost_what_their_dummies_do():
     data = clustered([12] * 6).assign(t=np.arange(72) % 12)
     absorbed = svcm.from_formula("y ~ x + z", data, absorb="g + t").fit()
