@@ -258,5 +258,6 @@ def evidence_table(state: Fitted) -> tuple[Grid, list[str]]:
         bic = [number(found.bic_change[i], ".3f")] * has_bic
         rows.append([label, verdict, number(pvalue, ".3f"), *bic])
     header = ["", "verdict", "p (constant)", *["BIC gain from varying"] * has_bic]
-    notes = [*moderation.doubts(state, found.varies), *found.notes]
+    doubts = moderation.doubts(state, found.varies, tests.pvalue.to_numpy())
+    notes = [*doubts, *found.notes]
     return Grid(header, rows, "Does each coefficient vary?", "llr"), notes

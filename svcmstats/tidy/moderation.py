@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from svcmstats._types import Bools
+from svcmstats._types import Bools, Floats
 from svcmstats.core.progress import working
 from svcmstats.exceptions import OptionError
 from svcmstats.fitting.problem import sparing_blas
@@ -44,25 +44,20 @@ def check_moderation(state: Fitted) -> pd.DataFrame:
     return table
 
 
-def doubts(state: Fitted, varies: Bools) -> list[str]:
-    """Say which of the curves that are judged to vary do not survive the check."""
+def doubts(state: Fitted, varies: Bools, pvalues: Floats) -> list[str]:
+    """Say which of the curves that are judged to vary do not survive the check.
+
+    `pvalues` are those of the curves' constancy in the model as it is.
+    """
     problem = state.candidates
     if not (varies.any() and problem.rows.in_memory):
         return []
     at_risk = dict(zip(problem.design.labels, exposed(problem), strict=False))
-    labels = [
-        name
-        for name, v in zip(state.labels(), varies, strict=True)
-        if v and at_risk[name]
-    ]
-    models = Moderation(problem)
-    labels = [
-        k
-        for k, p in zip(labels, models.model.pvalues(labels), strict=True)
-        if p < LEVEL
-    ]
+    claims = zip(state.labels(), varies & (pvalues < LEVEL), strict=True)
+    labels = [label for label, claimed in claims if claimed and at_risk[label]]
     if not labels or survives_in_sample(problem, labels):
         return []
+    models = Moderation(problem)
     pairs = zip(labels, models.both.pvalues(labels), strict=True)
     if not (lost := [f"{label} (p = {p:.2f})" for label, p in pairs if p >= LEVEL]):
         return []
